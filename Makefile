@@ -1,0 +1,54 @@
+# Only Go is needed for run, build, test, race and fuzz. The other targets
+# install their tools under .tools/, or say what is missing.
+
+BENCH    ?= .
+FUZZTIME ?= 10s
+
+# The end-to-end tests that CI has time for. `make e2e` runs them all.
+E2E_CI := Kcat|Contract|Startup|Sigterm|SecondFrontend|Outage|Idle
+E2E    := go test -tags e2e -count=1 -timeout 30m
+
+.PHONY: run build test race lint e2e e2e-ci e2e-tools bench fuzz clean
+
+run: build
+	bin/varve serve
+
+build:
+	go build -o bin/varve ./cmd/varve
+
+test:
+	go test ./...
+
+race:
+	go test -race ./...
+
+lint:
+	@test/install-tools.sh golangci-lint
+	go vet -tags e2e ./...
+	.tools/bin/golangci-lint run ./...
+
+e2e: e2e-tools
+	$(E2E) ./test/e2e/...
+
+e2e-ci: e2e-tools
+	$(E2E) -run '^Test($(E2E_CI))' ./test/e2e/...
+
+e2e-tools:
+	@test/install-tools.sh minio kcat haproxy
+
+bench:
+	@test/install-tools.sh minio
+	go run ./test/bench -run '$(BENCH)' $(BENCHFLAGS)
+
+# go test fuzzes one target of one package at a time.
+fuzz:
+	@set -e; for pkg in $$(go list ./...); do \
+		targets=$$(go test -list '^Fuzz' $$pkg); \
+		for target in $$(echo "$$targets" | grep '^Fuzz'); do \
+			echo "$$pkg $$target"; \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$pkg; \
+		done; \
+	done
+
+clean:
+	rm -rf bin .tools

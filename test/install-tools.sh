@@ -1,0 +1,62 @@
+#!/bin/sh
+# Makes the named tools available as .tools/bin/NAME, or says what is missing.
+# A tool that is already there costs nothing, so make runs this every time.
+set -eu
+
+usage="usage: $0 [minio] [golangci-lint] [kcat] [haproxy]"
+lint_version=2.12.2
+
+tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
+PATH=$PATH:/usr/sbin:/sbin
+
+have() { command -v "$1" >/dev/null 2>&1; }
+
+missing() {
+	echo "$1 is missing: $2" >&2
+	exit 1
+}
+
+link_from_path() { have "$1" && ln -sf "$(command -v "$1")" "$tools/bin/$1"; }
+
+# from_conda NAME PACKAGE
+from_conda() {
+	have micromamba &&
+		micromamba create --quiet --yes --prefix "$tools/$1" --channel conda-forge "$2" >&2 &&
+		ln -sf "../$1/bin/$1" "$tools/bin/$1"
+}
+
+from_apt() {
+	have apt-get && [ "$(id -u)" = 0 ] &&
+		apt-get update -qq >&2 &&
+		DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$1" >&2 &&
+		link_from_path "$1"
+}
+
+install() {
+	case $1 in
+	minio)
+		link_from_path minio || from_conda minio minio-server ||
+			missing minio "put a MinIO server on PATH, or install micromamba and this script fetches conda-forge's minio-server"
+		;;
+	golangci-lint)
+		# Not taken from PATH: each release finds different faults.
+		from_conda golangci-lint "golangci-lint=$lint_version" ||
+			GOBIN=$tools/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$lint_version" ||
+			missing golangci-lint "put version $lint_version at $tools/bin/golangci-lint"
+		;;
+	kcat | haproxy)
+		link_from_path "$1" || from_apt "$1" ||
+			missing "$1" "install it with 'sudo apt-get install $1' or 'brew install $1'"
+		;;
+	*)
+		echo "$usage" >&2
+		exit 2
+		;;
+	esac
+}
+
+[ $# -gt 0 ] || set -- minio golangci-lint kcat haproxy
+mkdir -p "$tools/bin"
+for tool; do
+	[ -x "$tools/bin/$tool" ] || install "$tool"
+done
