@@ -1,0 +1,107 @@
+package batch
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"varve/protocol/buffer"
+)
+
+// Validate checks what a producer sent for one partition: exactly one v2
+// batch, of at most maxBytes, that every consumer will be able to read. The
+// result aliases records.
+//
+// A wrong max timestamp is corrected in place, as Kafka does, because some
+// producers leave it unset and searching by time depends on it.
+func Validate(records []byte, maxBytes int) (Batch, error) {
+	b, err := only(records)
+	if err != nil {
+		return nil, err
+	}
+	if len(b) > maxBytes {
+		return nil, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(b), maxBytes)
+	}
+	if err := b.Verify(); err != nil {
+		return nil, err
+	}
+	if err := b.checkHeader(); err != nil {
+		return nil, err
+	}
+	maxTimestamp, err := b.checkRecords()
+	if err != nil {
+		return nil, err
+	}
+	if maxTimestamp != b.MaxTimestamp() {
+		b.seal(maxTimestamp)
+	}
+	return b, nil
+}
+
+// only returns the single batch that records must hold.
+func only(records []byte) (Batch, error) {
+	if len(records) == 0 {
+		return nil, fmt.Errorf("%w: no batch was sent", ErrInvalid)
+	}
+	if len(records) > atMagic && records[atMagic] < magic {
+		return nil, fmt.Errorf("%w: v%d; only v2 (Kafka 0.11 and later) is stored", ErrMagic, records[atMagic])
+	}
+	b, rest, err := Next(records)
+	switch {
+	case errors.Is(err, ErrTruncated):
+		return nil, fmt.Errorf("%w: it is cut off after %d bytes", ErrCorrupt, len(records))
+	case err != nil:
+		return nil, err
+	case len(rest) > 0:
+		return nil, fmt.Errorf("%w: %d bytes follow it, and a partition takes one batch a request", ErrInvalid, len(rest))
+	}
+	return b, nil
+}
+
+func (b Batch) checkHeader() error {
+	switch id := b.ProducerID(); {
+	case b.Control():
+		return fmt.Errorf("%w: producers may not write control batches", ErrInvalid)
+	case b.has(logAppendTimeBit):
+		return fmt.Errorf("%w: producers may not set log-append time", ErrTimestamp)
+	case b.Count() < 1:
+		return fmt.Errorf("%w: its record count is %d", ErrInvalid, b.Count())
+	case b.Count() != b.Span():
+		return fmt.Errorf("%w: %d records span %d offsets", ErrInvalid, b.Count(), b.Span())
+	case id < -1, id == -1 && b.Transactional():
+		return fmt.Errorf("%w: producer id %d is not allowed here", ErrInvalid, id)
+	case id >= 0 && (b.ProducerEpoch() < 0 || b.BaseSequence() < 0):
+		return fmt.Errorf("%w: producer %d has epoch %d and sequence %d; neither may be negative",
+			ErrInvalid, id, b.ProducerEpoch(), b.BaseSequence())
+	}
+	return nil
+}
+
+// checkRecords walks every record and returns the latest timestamp.
+func (b Batch) checkRecords() (int64, error) {
+	s := scanner{rest: b[HeaderSize:]}
+	if b.Codec() != None {
+		out, turn, err := decompress(b.Codec(), s.rest)
+		if err != nil {
+			return 0, err
+		}
+		defer turn.Unlock()
+		defer buffer.Put(out)
+		s.rest = out
+	}
+	base, latest := b.int64At(atBaseTimestamp), int64(math.MinInt64)
+	var r Record
+	for i := range int64(b.Count()) {
+		if err := s.next(&r); err != nil {
+			return 0, fmt.Errorf("%w: record %d: %w", ErrInvalid, i, err)
+		}
+		if r.Offset != i {
+			return 0, fmt.Errorf("%w: record %d has offset delta %d", ErrInvalid, i, r.Offset)
+		}
+		latest = max(latest, base+r.Timestamp)
+	}
+	if len(s.rest) > 0 {
+		return 0, fmt.Errorf("%w: %d bytes follow its %d records", ErrInvalid, len(s.rest), b.Count())
+	}
+	return latest, nil
+}
