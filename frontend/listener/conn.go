@@ -1,0 +1,72 @@
+package listener
+
+import (
+	"context"
+	"net"
+	"sync"
+	"time"
+)
+
+// Conn is an accepted connection. It ends in two steps: draining, in which it
+// reads nothing more but still answers, and then closing.
+type Conn struct {
+	// Raw is not embedded, because a wrapper would hide its vectored write.
+	Raw net.Conn
+	// Context ends when answers are no longer wanted.
+	Context context.Context
+	// Reading ends when the connection starts to drain.
+	Reading context.Context
+
+	cancel, stopReading context.CancelFunc
+	mu                  sync.Mutex // orders changes to the read deadline with Reading's end
+}
+
+func newConn(ctx context.Context, raw net.Conn) *Conn {
+	c := &Conn{Raw: raw}
+	c.Context, c.cancel = context.WithCancel(ctx)
+	c.Reading, c.stopReading = context.WithCancel(c.Context)
+	return c
+}
+
+// ReadWithin gives reads from now on d to finish, unless the connection is draining.
+func (c *Conn) ReadWithin(d time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.Reading.Err() == nil {
+		_ = c.Raw.SetReadDeadline(time.Now().Add(d)) // If it is closed, the read says so.
+	}
+}
+
+// Drain ends Reading, and fails the current read and all later ones.
+func (c *Conn) Drain() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.Reading.Err() == nil {
+		c.stopReading()
+		_ = c.Raw.SetReadDeadline(time.Now())
+	}
+}
+
+// Abandon drains the connection and ends Context too.
+func (c *Conn) Abandon() {
+	c.Drain()
+	c.cancel()
+}
+
+// close discards what the peer is still sending. Closing a socket that has
+// unread bytes resets it, and the reset can destroy answers on their way out.
+func (c *Conn) close() {
+	c.Abandon()
+	defer c.Raw.Close()
+	half, ok := c.Raw.(interface{ CloseWrite() error })
+	if !ok || half.CloseWrite() != nil {
+		return
+	}
+	discard := make([]byte, 16<<10)
+	for end := time.Now().Add(lingerMax); time.Now().Before(end); {
+		_ = c.Raw.SetReadDeadline(time.Now().Add(lingerQuiet))
+		if _, err := c.Raw.Read(discard); err != nil {
+			return
+		}
+	}
+}

@@ -1,0 +1,120 @@
+// Package listener accepts connections and drains them at shutdown, whatever
+// protocol they speak.
+package listener
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+const (
+	// acceptPause is the wait for descriptors or memory to come free.
+	acceptPause = 100 * time.Millisecond
+	// A closing connection waits for the peer to hang up or fall silent for
+	// lingerQuiet, and no longer than lingerMax.
+	lingerQuiet = 250 * time.Millisecond
+	lingerMax   = 5 * time.Second
+)
+
+// Group owns listeners and the goroutines of their connections.
+type Group struct {
+	log      *zap.Logger
+	maxConns int
+
+	// Shutdown ends draining at once, and aborted when its time is up.
+	draining, aborted context.Context
+	drain, abort      context.CancelFunc
+
+	mu      sync.Mutex // guards conns, and orders running.Add before Shutdown's wait
+	conns   int
+	running sync.WaitGroup
+}
+
+// NewGroup returns a Group that turns away connections beyond maxConns.
+func NewGroup(maxConns int, log *zap.Logger) *Group {
+	g := &Group{log: log, maxConns: maxConns}
+	g.aborted, g.abort = context.WithCancel(context.Background())
+	g.draining, g.drain = context.WithCancel(g.aborted)
+	return g
+}
+
+// Serve runs handle on a goroutine for each connection of l, and closes the
+// connection afterwards. It closes l, and returns nil once Shutdown is called.
+func (g *Group) Serve(l net.Listener, handle func(*Conn)) error {
+	defer l.Close()
+	defer context.AfterFunc(g.draining, func() { _ = l.Close() })()
+	for {
+		raw, err := l.Accept()
+		switch {
+		case err == nil:
+			g.start(raw, handle)
+		case g.draining.Err() != nil:
+			return nil
+		case exhausted(err):
+			g.log.Warn("cannot accept connections for now", zap.Error(err))
+			time.Sleep(acceptPause)
+		default:
+			return fmt.Errorf("accepting on %s: %w", l.Addr(), err)
+		}
+	}
+}
+
+func exhausted(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) ||
+		errors.Is(err, syscall.ENOBUFS) || errors.Is(err, syscall.ENOMEM)
+}
+
+func (g *Group) start(raw net.Conn, handle func(*Conn)) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if full := g.conns >= g.maxConns; full || g.draining.Err() != nil {
+		if full {
+			g.log.Warn("refused a connection: too many are open", zap.Int("limit", g.maxConns))
+		}
+		_ = raw.Close()
+		return
+	}
+	g.conns++
+	g.running.Go(func() {
+		g.run(raw, handle)
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.conns--
+	})
+}
+
+func (g *Group) run(raw net.Conn, handle func(*Conn)) {
+	defer context.AfterFunc(g.aborted, func() { _ = raw.Close() })()
+	c := newConn(g.aborted, raw)
+	defer c.close()
+	defer context.AfterFunc(g.draining, c.Drain)()
+	handle(c)
+}
+
+// Connections returns how many connections are open.
+func (g *Group) Connections() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.conns
+}
+
+// Shutdown stops accepting, drains every connection and waits for the handlers.
+// If ctx ends first it aborts the connections, and returns ctx's error.
+func (g *Group) Shutdown(ctx context.Context) error {
+	g.mu.Lock()
+	g.drain()
+	g.mu.Unlock()
+	stop := context.AfterFunc(ctx, g.abort)
+	g.running.Wait()
+	if !stop() {
+		return ctx.Err()
+	}
+	return nil
+}
