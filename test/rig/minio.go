@@ -3,6 +3,7 @@ package rig
 import (
 	"context"
 	"fmt"
+	"path"
 	"path/filepath"
 
 	"github.com/minio/minio-go/v7"
@@ -37,7 +38,7 @@ type MinIO struct {
 
 // StartMinIO starts a server with no console and no update checks.
 func (r *Rig) StartMinIO() (*MinIO, error) {
-	path, err := Tool("minio")
+	server, err := Tool("minio")
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +49,7 @@ func (r *Rig) StartMinIO() (*MinIO, error) {
 	if m.Client, err = NewClient(m.Addr); err != nil {
 		return nil, err
 	}
-	m.Process, err = r.Run(path,
+	m.Process, err = r.Run(server,
 		[]string{"server", "--quiet", "--address", m.Addr, filepath.Join(r.Dir, r.name("drive"))},
 		[]string{
 			"MINIO_ROOT_USER=" + AccessKey, "MINIO_ROOT_PASSWORD=" + SecretKey,
@@ -77,16 +78,20 @@ func (m *MinIO) MakeBucket(ctx context.Context) (Bucket, error) {
 	return b, nil
 }
 
-// Bucket is a bucket and the host:port at which to reach it.
-type Bucket struct{ Addr, Name string }
+// Bucket is a bucket, the host:port at which to reach it, and an optional key prefix.
+type Bucket struct{ Addr, Name, Prefix string }
 
 // Via returns the same bucket, reached through a proxy.
-func (b Bucket) Via(addr string) Bucket { return Bucket{Addr: addr, Name: b.Name} }
+func (b Bucket) Via(addr string) Bucket {
+	b.Addr = addr
+	return b
+}
 
 // URL is the value of --bucket for the driver "s3" or "minio".
 func (b Bucket) URL(driver string) string {
+	place := path.Join(b.Name, b.Prefix)
 	if driver == "minio" {
-		return fmt.Sprintf("minio://%s/%s?tls=false", b.Addr, b.Name)
+		return fmt.Sprintf("minio://%s/%s?tls=false", b.Addr, place)
 	}
-	return fmt.Sprintf("%s://%s?endpoint=http://%s&region=%s", driver, b.Name, b.Addr, Region)
+	return fmt.Sprintf("%s://%s?endpoint=http://%s&region=%s", driver, place, b.Addr, Region)
 }

@@ -1,0 +1,134 @@
+// Command bench measures the varve binary on MinIO and on simulated S3, beside a
+// bare upload and download in the same run, and prints each figure with its target.
+// It needs Linux. Run it with `make bench`, on a machine that is otherwise idle.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"regexp"
+	"strings"
+	"syscall"
+	"time"
+
+	"varve/test/rig"
+)
+
+type scenario struct {
+	name       string
+	partitions int32
+	run        func(*session) error
+}
+
+var scenarios = []scenario{
+	{"bare", 0, reportBare},
+	{"burst/1", 1, burst},
+	{"burst/16", 16, burst},
+	{"burst/256", 256, burst},
+	{"latency/minio/1", 1, latencyOnMinIO},
+	{"latency/minio/16", 16, latencyOnMinIO},
+	{"latency/minio/256", 256, latencyOnMinIO},
+	{"latency/s3/256", 256, latencyOnS3},
+	{"idle", 256, idle},
+	{"puts/saturated", 256, putsAtSaturation},
+	{"puts/10MBps", 256, putsAtTenMBPerSecond},
+	{"replay/1", 1, replay},
+	{"replay/64", 64, replay},
+	{"seek", 1, seek},
+	{"live-during-replay", 64, liveDuringReplay},
+	{"sustained/1", 1, sustained},
+	{"sustained/256", 256, sustained},
+}
+
+// bench is what the scenarios of one run share.
+type bench struct {
+	scale       float64
+	seed        uint64
+	flags       []string
+	profileDir  string
+	profileTime time.Duration
+
+	binary   string
+	payloads payloads
+	bare     *bareRates // measured by the first scenario that needs it
+}
+
+func main() {
+	var b bench
+	pattern := flag.String("run", ".", "run the scenarios that match this `regexp`")
+	flags := flag.String("flags", "", "more flags for varve serve")
+	flag.Float64Var(&b.scale, "scale", 1, "multiply sizes and durations; targets are meant for 1")
+	flag.Uint64Var(&b.seed, "seed", 1, "seed of the simulated delays")
+	flag.StringVar(&b.profileDir, "profile", "", "write a CPU profile of the broker for each scenario to this `directory`")
+	flag.DurationVar(&b.profileTime, "profile-time", 3*time.Second, "length of each profile, from the start of the load")
+	flag.Parse()
+	b.flags = strings.Fields(*flags)
+
+	if err := b.run(*pattern); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func choose(pattern string) ([]scenario, error) {
+	wanted, err := regexp.Compile(pattern)
+	if err != nil {
+		return nil, fmt.Errorf("-run: %w", err)
+	}
+	var chosen []scenario
+	var names []string
+	for _, s := range scenarios {
+		names = append(names, s.name)
+		if wanted.MatchString(s.name) {
+			chosen = append(chosen, s)
+		}
+	}
+	if len(chosen) == 0 {
+		return nil, fmt.Errorf("-run %q matches none of %s", pattern, strings.Join(names, ", "))
+	}
+	return chosen, nil
+}
+
+func (b *bench) run(pattern string) error {
+	chosen, err := choose(pattern)
+	if err != nil {
+		return err
+	}
+	if b.scale < 0.01 || b.scale > 10 {
+		return fmt.Errorf("-scale is %v, want 0.01 to 10", b.scale)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+
+	dir, err := os.MkdirTemp("", "varve-bench-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	if b.binary, err = rig.Build(dir); err != nil {
+		return err
+	}
+	b.payloads = newPayloads()
+
+	printHeader(b.scale)
+	var failures []error
+	for _, s := range chosen {
+		if err := b.play(ctx, s); err != nil {
+			fmt.Fprintf(os.Stderr, "%s FAILED: %v\n", s.name, err)
+			failures = append(failures, fmt.Errorf("%s failed", s.name))
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (b *bench) scaled(d time.Duration) time.Duration { return time.Duration(float64(d) * b.scale) }
+
+// records gives the number of records in so many GiB, scaled.
+func (b *bench) records(gibs float64) int { return int(gibs * b.scale * gib / recordSize) }

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"varve/test/rig"
+	"varve/test/slowstore"
+)
+
+// session is one scenario's own MinIO, bucket and broker, deleted when it ends.
+type session struct {
+	*bench
+	scenario
+	ctx context.Context
+
+	rig    *rig.Rig
+	minio  *rig.MinIO
+	bucket rig.Bucket
+	proxy  *slowstore.Proxy
+	broker *rig.Frontend
+
+	sent     map[string]*tally // by topic
+	profiler errgroup.Group
+}
+
+func (b *bench) play(ctx context.Context, sc scenario) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute+b.scaled(7*time.Minute))
+	defer cancel()
+	s := &session{bench: b, scenario: sc, ctx: ctx, sent: make(map[string]*tally)}
+	if s.rig, err = rig.New(b.binary); err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("%w%s", err, s.rig.Logs())
+		}
+		err = errors.Join(err, s.rig.Close())
+	}()
+	if s.minio, err = s.rig.StartMinIO(); err != nil {
+		return err
+	}
+	if s.bucket, err = s.minio.MakeBucket(ctx); err != nil {
+		return err
+	}
+	if s.proxy, err = slowstore.Start(s.minio.Addr, slowstore.S3, b.seed); err != nil {
+		return err
+	}
+	defer s.proxy.Close()
+	return errors.Join(sc.run(s), s.profiler.Wait())
+}
+
+// simulatedS3 is the session's bucket, behind S3's delays.
+func (s *session) simulatedS3() rig.Bucket { return s.bucket.Via(s.proxy.Addr()) }
+
+// serve starts a broker with an empty disk, in place of any earlier one.
+func (s *session) serve(bucket rig.Bucket, flags ...string) (err error) {
+	if s.broker != nil {
+		if err := errors.Join(s.profiler.Wait(), s.broker.Stop(), s.broker.Wipe()); err != nil {
+			return err
+		}
+	}
+	if s.profileDir != "" {
+		flags = append(flags, "--pprof")
+	}
+	if s.broker, err = s.rig.NewFrontend(bucket.URL("s3"), slices.Concat(flags, s.flags)...); err != nil {
+		return err
+	}
+	return s.broker.Start()
+}
+
+// serveTopic is serve, and then makes the scenario's topic.
+func (s *session) serveTopic(bucket rig.Bucket, flags ...string) error {
+	if err := s.serve(bucket, flags...); err != nil {
+		return err
+	}
+	return s.createTopic(mainTopic)
+}
+
+func (s *session) createTopic(topic string) error {
+	s.sent[topic] = new(tally)
+	return s.broker.CreateTopic(s.ctx, topic, s.partitions)
+}
+
+// profile starts a CPU profile of the broker, if one was asked for.
+func (s *session) profile() {
+	if s.profileDir == "" {
+		return
+	}
+	broker := s.broker
+	s.profiler.Go(func() error {
+		profile, err := broker.Get(fmt.Sprintf("/debug/pprof/profile?seconds=%d", max(1, s.profileTime/time.Second)))
+		if err == nil {
+			err = os.MkdirAll(s.profileDir, 0o755)
+		}
+		if err != nil {
+			return fmt.Errorf("profile the broker: %w", err)
+		}
+		return os.WriteFile(filepath.Join(s.profileDir, strings.ReplaceAll(s.name, "/", "-")+".pprof"), profile, 0o644)
+	})
+}
+
+func (s *session) reportPeakMemory(t target) error {
+	usage, err := s.broker.Usage()
+	if err == nil {
+		s.report("peak resident memory", float64(usage.PeakRSSBytes)/mib, "MiB", t)
+	}
+	return err
+}

@@ -1,0 +1,85 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Client returns a franz-go client of this frontend. The caller closes it.
+func (f *Frontend) Client(opts ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers(f.KafkaAddr)}, opts...)...)
+}
+
+// CreateTopic makes a topic with default settings.
+func (f *Frontend) CreateTopic(ctx context.Context, topic string, partitions int32) error {
+	client, err := f.Client()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	if _, err := kadm.NewClient(client).CreateTopic(ctx, partitions, -1, nil, topic); err != nil {
+		return fmt.Errorf("create topic %s: %w", topic, err)
+	}
+	return nil
+}
+
+// Records sums the end offsets of a topic's partitions.
+func (f *Frontend) Records(ctx context.Context, topic string) (int64, error) {
+	client, err := f.Client()
+	if err != nil {
+		return 0, err
+	}
+	defer client.Close()
+	ends, err := kadm.NewClient(client).ListEndOffsets(ctx, topic)
+	if err == nil {
+		err = ends.Error()
+	}
+	if err != nil {
+		return 0, fmt.Errorf("list the end offsets of %s: %w", topic, err)
+	}
+	var sum int64
+	ends.Each(func(end kadm.ListedOffset) { sum += end.Offset })
+	return sum, nil
+}
+
+// Consume reads the first n records of a topic with a default consumer. It
+// stops at the first error, from the broker or from each.
+func (f *Frontend) Consume(ctx context.Context, topic string, n int64, each func(*kgo.Record) error) error {
+	client, err := f.Client(kgo.ConsumeTopics(topic))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	for read := int64(0); read < n; {
+		fetches := client.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			return fmt.Errorf("read %s, after %d of %d records: %w", topic, read, n, err)
+		}
+		for record := range fetches.RecordsAll() {
+			if err := each(record); err != nil {
+				return err
+			}
+			read++
+		}
+	}
+	return nil
+}
+
+// AwaitMerged waits until the frontend has nothing left to merge.
+func (f *Frontend) AwaitMerged(ctx context.Context) error {
+	for {
+		unmerged, err := f.Metric("varve_unmerged_bytes")
+		if err != nil || unmerged == 0 {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%.0f bytes are still unmerged: %w", unmerged, ctx.Err())
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
