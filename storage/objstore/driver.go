@@ -54,6 +54,15 @@ const MaxDelete = 1000
 // whole object.
 type Range struct{ Start, Size int64 }
 
+// Clip gives the part of the range that an object of the given size holds.
+func (r Range) Clip(size int64) Range {
+	if r == (Range{}) {
+		return Range{Size: size}
+	}
+	start := min(r.Start, size)
+	return Range{Start: start, Size: min(r.Size, size-start)}
+}
+
 // Object is one row of a listing.
 type Object struct {
 	Key      string
