@@ -1,0 +1,67 @@
+package locate
+
+import (
+	"strings"
+	"testing"
+)
+
+var spellings = map[string]string{
+	"/var/lib/varve/":      "file:///var/lib/varve",
+	"FILE:///var/a%20b/":   "file:///var/a%20b",
+	" s3://logs/ ":         "s3://logs",
+	"minio://h:9000/logs/": "minio://h:9000/logs",
+	"S3://logs/a/b/?Region=eu-west-1&endpoint=HTTP://h:9000/": "s3://logs/a/b?endpoint=http://h:9000&region=eu-west-1",
+	"minio://[::1]:9000/logs/a?TLS=False":                     "minio://[::1]:9000/logs/a?tls=false",
+}
+
+func TestSpellingsOfOneURLAgree(t *testing.T) {
+	for raw, want := range spellings {
+		if got, err := parse(raw); err != nil || got.String() != want {
+			t.Errorf("%q gave %v, %v; want %s", raw, got, err, want)
+		}
+	}
+}
+
+func TestBadURLsAreExplainedWithoutTheirSecrets(t *testing.T) {
+	for raw, want := range map[string]string{
+		"":                                       "neither",
+		"key:SECRET@host/logs":                   "neither",
+		"gs://logs":                              `unknown scheme "gs"`,
+		"file://var/lib":                         "three slashes",
+		"file:///a?tls=false":                    "takes none",
+		"s3://":                                  "bucket's name",
+		"s3://h:9000/logs":                       "?endpoint=",
+		"s3://logs/a/../b":                       "prefix",
+		"s3://logs?endpoint=h:9000":              "endpoint must",
+		"s3://logs?region=a&REGION=b":            "twice",
+		"s3://logs?secret_key=SECRET":            `unknown parameter "secret_key"`,
+		"s3://logs?endpoint=http://k:SECRET%40h": "AWS_SECRET_ACCESS_KEY",
+		"minio://key:SECRET/x@h/logs":            "AWS_SECRET_ACCESS_KEY",
+		"minio://key:SECRET/logs":                "malformed",
+		"minio://h:9000":                         "a host and a bucket",
+		"minio://h/logs?tls=maybe":               "true or false",
+	} {
+		_, err := parse(raw)
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(strings.ReplaceAll(err.Error(), "AWS_SECRET", ""), "SECRET") {
+			t.Errorf("%q gave %v; want %q", raw, err, want)
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for raw := range spellings {
+		f.Add(raw)
+	}
+	f.Fuzz(func(t *testing.T, raw string) {
+		got, err := parse(raw)
+		if err != nil {
+			return
+		}
+		if got.scheme == "file" && !strings.HasPrefix(got.String(), "file:///") || got.scheme != "file" && got.Bucket == "" {
+			t.Fatalf("%q gave %#v", raw, got)
+		}
+		if strings.HasPrefix(got.Prefix, "/") || got.Prefix != "" && !strings.HasSuffix(got.Prefix, "/") {
+			t.Fatalf("%q gave prefix %q", raw, got.Prefix)
+		}
+	})
+}
