@@ -5,7 +5,7 @@ BENCH    ?= .
 FUZZTIME ?= 10s
 
 # The end-to-end tests that CI has time for. `make e2e` runs them all.
-E2E_CI := Kcat|Contract|Startup|Sigterm|SecondFrontend|Outage|Idle
+E2E_CI := Kcat|Contract|Startup|Sigterm|Kills|SecondFrontend|Outage|Idle
 E2E    := go test -tags e2e -count=1 -timeout 30m
 
 .PHONY: run build test race lint e2e e2e-ci e2e-tools bench fuzz clean

@@ -21,17 +21,23 @@ const patience = 2 * time.Minute
 var binary string
 
 func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "varve-e2e-")
-	if err == nil {
-		defer os.RemoveAll(dir)
-		binary, err = rig.Build(dir)
-	}
-	if err != nil {
+	if err := buildAndRun(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
-		_ = os.RemoveAll(dir)
-		os.Exit(1) //nolint:gocritic // The directory is already removed.
+		os.Exit(1)
 	}
-	m.Run()
+}
+
+func buildAndRun(m *testing.M) error {
+	dir, err := os.MkdirTemp("", "varve-e2e-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	if binary, err = rig.Build(dir); err != nil {
+		return err
+	}
+	m.Run() // its status becomes the exit status when TestMain returns
+	return nil
 }
 
 // world is one test's processes. Its methods end the test on any error.
