@@ -70,7 +70,8 @@ func (s *Store) CheckAccess(ctx context.Context) error {
 		return nil
 	}
 	if _, setup := errors.AsType[*SetupError](err); !setup {
-		advice := fmt.Sprintf("no good answer in %v; check the address, and that the store is running and reachable from here", accessPatience)
+		advice := fmt.Sprintf("no good answer in %v; check that the store is running and reachable from here, "+
+			"its address, and whether it speaks HTTPS or plain HTTP", accessPatience)
 		err = &SetupError{Advice: advice, Err: err}
 	}
 	return s.unusable(cmp.Or(ctx.Err(), err))

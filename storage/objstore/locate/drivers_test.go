@@ -156,6 +156,10 @@ func TestStartUpSaysWhatToDo(t *testing.T) {
 			"rejects the credentials": refuse(403, "SignatureDoesNotMatch"),
 			"region=eu-north-1":       refuse(301, "PermanentRedirect"),
 			"does not answer as S3":   refuse(404, ""),
+			"the endpoint speaks HTTPS": func(w http.ResponseWriter, _ *http.Request) bool {
+				http.Error(w, "Client sent an HTTP request to an HTTPS server.", http.StatusBadRequest)
+				return true
+			},
 			"s3:ListBucket": func(w http.ResponseWriter, r *http.Request) bool {
 				return !r.URL.Query().Has("prefix") && refuse(403, "AccessDenied")(w, r)
 			},
@@ -171,7 +175,6 @@ func TestStartUpSaysWhatToDo(t *testing.T) {
 		secure.StartTLS()
 		expectError(t, check(open(t, plain.URL, "missing")), "bucket does not exist")
 		expectError(t, check(open(t, "https://"+plain.Listener.Addr().String(), "logs")), "speaks plain HTTP")
-		expectError(t, check(open(t, "http://"+secure.Listener.Addr().String(), "logs")), "speaks HTTPS")
 		expectError(t, check(open(t, secure.URL, "logs")), "not trusted")
 	})
 }
