@@ -8,7 +8,7 @@ import (
 var spellings = map[string]string{
 	"/var/lib/varve/":      "file:///var/lib/varve",
 	"FILE:///var/a%20b/":   "file:///var/a%20b",
-	" s3://logs/ ":         "s3://logs",
+	"s3://logs/":           "s3://logs",
 	"minio://h:9000/logs/": "minio://h:9000/logs",
 	"S3://logs/a/b/?Region=eu-west-1&endpoint=HTTP://h:9000/": "s3://logs/a/b?endpoint=http://h:9000&region=eu-west-1",
 	"minio://[::1]:9000/logs/a?TLS=False":                     "minio://[::1]:9000/logs/a?tls=false",

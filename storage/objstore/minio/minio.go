@@ -21,6 +21,10 @@ import (
 
 const pageSize = 1000
 
+// minio-go backs off after its last attempt too, which would add up to 200 ms to
+// every refusal, each 404 and 412 included. Only this variable turns that off.
+func init() { minio.DefaultRetryUnit = 0 }
+
 // Driver implements [objstore.Driver] and [objstore.LifecycleReader].
 type Driver struct {
 	core      *minio.Core
