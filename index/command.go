@@ -1,0 +1,111 @@
+package index
+
+import (
+	"context"
+
+	"varve/storage/codec"
+	"varve/storage/journal"
+)
+
+// Command is a change to the state whose result has type R. Its payload in the
+// journal is its tag, one byte, and then its fields.
+type Command[R codec.Value] interface {
+	codec.Value
+	tag() tag
+	// apply must accept any field values without panicking.
+	apply(a *applier) R
+}
+
+// tag tells commands apart. The values are part of the journal's format.
+type tag byte
+
+const (
+	commitTag tag = iota + 1
+	createTopicTag
+	deleteTopicTag
+	trimTag
+	swapTag
+	adoptTag
+	condemnTag
+	forgetTag
+	expireProducersTag
+)
+
+func (a *applier) run() codec.Value {
+	if len(a.Payload) > 0 {
+		switch tag(a.Payload[0]) {
+		case commitTag:
+			return run(a, new(Commit))
+		case createTopicTag:
+			return run(a, new(CreateTopic))
+		case deleteTopicTag:
+			return run(a, new(DeleteTopic))
+		case trimTag:
+			return run(a, new(Trim))
+		case swapTag:
+			return run(a, new(Swap))
+		case adoptTag:
+			return run(a, new(Adopt))
+		case condemnTag:
+			return run(a, new(Condemn))
+		case forgetTag:
+			return run(a, new(Forget))
+		case expireProducersTag:
+			return run(a, new(ExpireProducers))
+		}
+	}
+	return new(unreadable)
+}
+
+func run[R codec.Value](a *applier, command Command[R]) codec.Value {
+	if codec.Decode(a.Payload[1:], command) != nil {
+		return new(unreadable)
+	}
+	return command.apply(a)
+}
+
+// unreadable is the result of a payload that is no command.
+type unreadable struct{ none }
+
+// applier is the state while one command is applied to it.
+type applier struct {
+	*state
+	*journal.Decision
+	*journal.Decided
+	changed []Partition // whose watchers must be woken
+}
+
+// Encode gives a command's payload.
+func Encode[R codec.Value](command Command[R]) []byte {
+	return codec.Append([]byte{byte(command.tag())}, command)
+}
+
+// Pending is a submitted command.
+type Pending[R codec.Value] struct{ proposal *journal.Proposal }
+
+// Submit hands a command to the journal without waiting.
+func Submit[R codec.Value](s *journal.Session, command Command[R], inline []byte) Pending[R] {
+	return Pending[R]{s.Submit(Encode(command), inline)}
+}
+
+// Wait gives the command's result.
+func (p Pending[R]) Wait(ctx context.Context) (result R, err error) {
+	answer, err := p.proposal.Wait(ctx)
+	if err != nil {
+		return result, err
+	}
+	result, ok := answer.(R)
+	if !ok {
+		return result, ErrMalformed
+	}
+	return result, nil
+}
+
+// Propose commits a command and gives its result.
+func Propose[R codec.Value](ctx context.Context, j *journal.Journal, command Command[R]) (result R, err error) {
+	s, err := j.Session(ctx)
+	if err != nil {
+		return result, err
+	}
+	return Submit(s, command, nil).Wait(ctx)
+}

@@ -1,0 +1,76 @@
+package index
+
+import "varve/storage/codec"
+
+// Refusal is why a command, or a part of one, changed nothing. Zero is success.
+// The values enter the running hash of results, so they never change.
+type Refusal uint8
+
+// The refusals.
+const (
+	ErrMalformed Refusal = iota + 1
+	ErrUnknownTopic
+	ErrUnknownPartition
+	ErrTopicExists
+	ErrTooManyPartitions
+	ErrOffsetOutOfRange
+	ErrOutOfOrderSequence
+	ErrStaleProducerEpoch
+	ErrStaleSegment
+)
+
+func (r Refusal) Error() string {
+	return [...]string{
+		0:                     "no error",
+		ErrMalformed:          "malformed command",
+		ErrUnknownTopic:       "unknown topic",
+		ErrUnknownPartition:   "unknown partition",
+		ErrTopicExists:        "the topic already exists",
+		ErrTooManyPartitions:  "the cluster would have more than 200,000 partitions",
+		ErrOffsetOutOfRange:   "offset out of range",
+		ErrOutOfOrderSequence: "the producer's sequence number is out of order",
+		ErrStaleProducerEpoch: "the producer's epoch is older than one already seen",
+		ErrStaleSegment:       "the segment was given up or replaced meanwhile",
+	}[r]
+}
+
+// Err gives the refusal as an error, or nil for success.
+func (r Refusal) Err() error {
+	if r == 0 {
+		return nil
+	}
+	return r
+}
+
+// Outcome is the result of a command that only succeeds or is refused.
+type Outcome struct{ Refusal Refusal }
+
+// Code implements codec.Value.
+func (o *Outcome) Code(c *codec.Codec) { codec.Uint(c, &o.Refusal) }
+
+// Placement is an offset, or why there is none.
+type Placement struct {
+	Refusal Refusal
+	Offset  Offset
+}
+
+// Code implements codec.Value.
+func (p *Placement) Code(c *codec.Codec) {
+	codec.Uint(c, &p.Refusal)
+	codec.Int(c, &p.Offset)
+}
+
+// Placements is the result of a command with many parts, one for each.
+type Placements struct {
+	Time int64 // of the entry, in Unix milliseconds
+	Each []Placement
+}
+
+// Code implements codec.Value.
+func (p *Placements) Code(c *codec.Codec) { codec.List(c, &p.Each) }
+
+// Count is the result of a command that says only how much it did.
+type Count struct{ N int }
+
+// Code implements codec.Value.
+func (n *Count) Code(c *codec.Codec) { codec.Int(c, &n.N) }

@@ -1,0 +1,108 @@
+package index
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"varve/storage/codec"
+	"varve/storage/journal"
+	"varve/storage/segment"
+)
+
+// state is the replicated state, and what is derived from it for speed. All of
+// it is in memory but for saved pages of extents and settled segments, which
+// grow with what is retained.
+type state struct {
+	db     database
+	tables map[byte]anyTable
+
+	epoch  uint64                // counts captures of unsaved rows
+	damage atomic.Pointer[error] // the first failed read of db
+
+	counters   table[none, counters, *none, *counters]
+	topics     table[TopicID, Topic, *TopicID, *Topic]
+	partitions table[Partition, partitionLog, *Partition, *partitionLog]
+	pages      table[pageKey, page, *pageKey, *page]
+	segments   table[segment.ID, Segment, *segment.ID, *Segment]
+	series     table[seriesKey, series, *seriesKey, *series]
+	producers  table[producerKey, producer, *producerKey, *producer]
+
+	topicsByName map[string]*Topic
+	topicsByUUID map[[16]byte]*Topic
+	usage        Usage
+}
+
+// newState loads a database. The tags are part of the checkpoint format.
+func newState(db database) (*state, error) {
+	s := &state{db: db, tables: map[byte]anyTable{}, epoch: 1, topicsByName: map[string]*Topic{}, topicsByUUID: map[[16]byte]*Topic{}}
+	s.counters.init(s, 'c')
+	s.topics.init(s, 't')
+	s.partitions.init(s, 'l')
+	s.pages.init(s, 'x')
+	s.segments.init(s, 's')
+	s.series.init(s, 'n')
+	s.producers.init(s, 'p')
+
+	s.topics.loaded = func(_ TopicID, t *Topic) { s.nameTopic(t) }
+	s.segments.cold = (*Segment).atRest
+	s.segments.loaded = func(id segment.ID, row *Segment) { s.usage.count(id, row, +1) }
+	s.pages.cold = func(*page) bool { return true }
+	directories := map[Partition][]pageSummary{}
+	s.pages.loaded = func(key pageKey, p *page) {
+		directories[key.Partition] = append(directories[key.Partition], p.summary())
+	}
+
+	err := db.each(func(key, value []byte) error {
+		t := s.tables[key[0]]
+		if t == nil {
+			return fmt.Errorf("table %q: %w", key[0], codec.ErrNewer)
+		}
+		return t.load(bytes.Clone(key), bytes.Clone(value))
+	})
+	for p, log := range s.partitions.rows {
+		log.pages = directories[p]
+		slices.SortFunc(log.pages, func(a, b pageSummary) int { return cmp.Compare(a.base, b.base) })
+	}
+	return s, err
+}
+
+func (s *state) noteDamage(err error) {
+	if err != nil {
+		s.damage.CompareAndSwap(nil, &err)
+	}
+}
+
+// err is set once a read of the database has failed. Nothing that was looked
+// up since can be believed.
+func (s *state) err() error {
+	if err := s.damage.Load(); err != nil {
+		return fmt.Errorf("the local index is damaged: %w", *err)
+	}
+	return nil
+}
+
+// none is the key of a table with one row.
+type none struct{}
+
+func (*none) Code(*codec.Codec) {}
+
+type counters struct {
+	LastTopic TopicID
+	// ReleasedBelow is just past the last inline segment that was forgotten.
+	ReleasedBelow journal.Position
+}
+
+func (n *counters) Code(c *codec.Codec) {
+	n.LastTopic.Code(c)
+	codec.Uint(c, &n.ReleasedBelow)
+}
+
+// changeCounters gives the counters, marked as changed.
+func (s *state) changeCounters() *counters {
+	n := cmp.Or(s.counters.get(none{}), new(counters))
+	s.counters.put(none{}, n)
+	return n
+}

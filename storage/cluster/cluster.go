@@ -1,0 +1,139 @@
+// Package cluster ties a bucket and a journal store together under one
+// identity, so that neither is ever used with a stranger.
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+
+	"varve/storage/codec"
+	"varve/storage/objstore"
+)
+
+// ID names a cluster for as long as its bucket exists.
+type ID [16]byte
+
+// String spells the id as Kafka does.
+func (id ID) String() string { return base64.RawURLEncoding.EncodeToString(id[:]) }
+
+// Code implements codec.Value.
+func (id *ID) Code(c *codec.Codec) { codec.Fixed(c, id[:]) }
+
+// Key is where a store keeps its marker.
+const Key = "cluster"
+
+var format = codec.Format{Magic: "VRVM", Version: 1}
+
+// role says what a store holds for its cluster.
+type role uint8
+
+const (
+	holdsAll role = iota
+	holdsSegments
+	holdsJournal
+)
+
+// marker is the content of Key.
+type marker struct {
+	ID   ID
+	Role role
+	Twin string // where the other store was at creation; for messages only, as addresses change
+}
+
+func (m *marker) Code(c *codec.Codec) {
+	m.ID.Code(c)
+	codec.Uint(c, &m.Role)
+	codec.String(c, &m.Twin)
+}
+
+// Establish gives the id of the cluster in the two stores, which may be one,
+// and founds a cluster if both are new.
+//
+// The journal's marker is created first: only that store is trusted to pick
+// one winner, and it makes a marked bucket with an unmarked journal store
+// proof of a wrong --journal rather than of an interrupted first start.
+func Establish(ctx context.Context, bucket, journal *objstore.Store) (ID, error) {
+	own, err := read(ctx, bucket)
+	if errors.Is(err, objstore.ErrNotFound) {
+		own, err = found(ctx, bucket, journal)
+	}
+	switch {
+	case err != nil:
+		return ID{}, err
+	case own.Role == holdsJournal:
+		return ID{}, fmt.Errorf("%s holds only the journal of a cluster: pass it as --journal, with --bucket %s", bucket, own.Twin)
+	case own.Role == holdsSegments && journal == bucket:
+		return ID{}, fmt.Errorf("the cluster in %s keeps its journal elsewhere: pass --journal (it was created with %s)", bucket, own.Twin)
+	case own.Role == holdsAll && journal != bucket:
+		return ID{}, fmt.Errorf("the cluster in %s keeps its journal in the bucket: drop --journal", bucket)
+	case own.Role == holdsAll:
+		return own.ID, nil
+	}
+	twin, err := read(ctx, journal)
+	if errors.Is(err, objstore.ErrNotFound) || err == nil && (twin.ID != own.ID || twin.Role != holdsJournal) {
+		return ID{}, fmt.Errorf("%s is not the journal of the cluster in %s: correct --journal (it was created with %s)", journal, bucket, own.Twin)
+	}
+	return own.ID, err
+}
+
+// found creates the markers, or adopts those of a frontend that got there first.
+func found(ctx context.Context, bucket, journal *objstore.Store) (marker, error) {
+	if used, err := firstUsed(ctx, bucket, journal); err != nil {
+		return marker{}, err
+	} else if used != nil {
+		// Another frontend may have founded the cluster since we looked.
+		own, err := read(ctx, bucket)
+		if errors.Is(err, objstore.ErrNotFound) {
+			err = fmt.Errorf("%s holds a cluster's data, but %s has no %q object: correct --bucket and --journal, or restore that object", used, bucket, Key)
+		}
+		return own, err
+	}
+	var id ID
+	_, _ = rand.Read(id[:]) // never fails
+	if journal == bucket {
+		return create(ctx, bucket, marker{ID: id})
+	}
+	twin, err := create(ctx, journal, marker{id, holdsJournal, bucket.String()})
+	if err != nil {
+		return marker{}, err
+	}
+	if twin.Role != holdsJournal {
+		return marker{}, fmt.Errorf("%s is the bucket of another cluster: give --journal a place of its own", journal)
+	}
+	return create(ctx, bucket, marker{twin.ID, holdsSegments, journal.String()})
+}
+
+// firstUsed gives a store that already holds entries or checkpoints, if any.
+func firstUsed(ctx context.Context, bucket, journal *objstore.Store) (*objstore.Store, error) {
+	for _, place := range []struct {
+		store  *objstore.Store
+		folder string
+	}{{journal, "journal/"}, {bucket, "checkpoints/"}} {
+		for _, err := range place.store.List(ctx, place.folder) {
+			return place.store, err
+		}
+	}
+	return nil, nil
+}
+
+func create(ctx context.Context, store *objstore.Store, m marker) (marker, error) {
+	err := store.Create(ctx, Key, objstore.NewBody(format.Seal(nil, &m)))
+	if errors.Is(err, objstore.ErrExists) {
+		return read(ctx, store)
+	}
+	return m, err
+}
+
+func read(ctx context.Context, store *objstore.Store) (m marker, err error) {
+	b, err := store.Read(ctx, Key)
+	if err == nil {
+		err = format.Open(b, &m)
+	}
+	if err != nil {
+		return m, fmt.Errorf("read %q in %s: %w", Key, store, err)
+	}
+	return m, nil
+}

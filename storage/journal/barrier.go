@@ -1,0 +1,139 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+const (
+	// barrierInterval is how often a frontend makes sure that it is current.
+	barrierInterval = 3 * time.Second
+	// staleAfter is how long it serves without managing to.
+	staleAfter = 10 * time.Second
+)
+
+var (
+	errStarting = errors.New("starting: looking for the sequencer")
+	errStale    = errors.New("could not confirm the end of the journal for 10 s: the store is not answering")
+)
+
+// barriers numbers the barriers that this frontend asks for. One proof serves
+// every barrier asked before it was sought.
+type barriers struct {
+	asked, proved uint64
+}
+
+// readiness is whether this frontend should have clients.
+type readiness struct {
+	trouble error // why the election says no
+	stale   bool  // a barrier has waited for too long
+	// serving is closed when the frontend stops being ready. It is nil while
+	// the frontend is not.
+	serving chan struct{}
+}
+
+// Barrier waits until every entry committed before the call has been applied.
+func (j *Journal) Barrier(ctx context.Context) error {
+	j.mu.Lock()
+	j.asked++
+	id := j.asked
+	if j.route != nil {
+		j.route.askBarrier(id)
+	} else {
+		j.demand.raise()
+	}
+	j.mu.Unlock()
+	return j.await(ctx, func() bool { return j.proved >= id })
+}
+
+// prove releases the barriers up to id.
+func (j *Journal) prove(id uint64) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if id > j.proved {
+		j.proved = id
+		j.changed.fire()
+	}
+}
+
+// Ready says why the frontend should have no clients, or nil if it should.
+func (j *Journal) Ready() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.whyNotReady()
+}
+
+// Serving waits until the frontend is ready, and gives a channel that is closed
+// when it no longer is.
+func (j *Journal) Serving(ctx context.Context) (<-chan struct{}, error) {
+	var serving <-chan struct{}
+	if err := j.await(ctx, func() bool { serving = j.serving; return serving != nil }); err != nil {
+		return nil, errors.Join(j.Ready(), err)
+	}
+	return serving, nil
+}
+
+func (r *readiness) whyNotReady() error {
+	if r.stale && !errors.Is(r.trouble, ErrClosed) {
+		return errStale
+	}
+	return r.trouble
+}
+
+func (j *Journal) setTrouble(trouble error) {
+	j.trouble = trouble
+	j.updateServing()
+}
+
+func (j *Journal) setStale(stale bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.stale = stale
+	j.updateServing()
+}
+
+func (j *Journal) updateServing() {
+	switch ready := j.whyNotReady() == nil; {
+	case ready && j.serving == nil:
+		j.serving = make(chan struct{})
+		j.changed.fire()
+	case !ready && j.serving != nil:
+		close(j.serving)
+		j.serving = nil
+	}
+}
+
+// stayCurrent takes a barrier every few seconds, which is how an idle frontend
+// learns that it has been deposed or cut off.
+func (j *Journal) stayCurrent(ctx context.Context) {
+	for pause(ctx, barrierInterval, nil) {
+		j.shareLoad()
+		j.provokeRebuild()
+		patient, cancel := context.WithTimeout(ctx, staleAfter-barrierInterval)
+		err := j.Barrier(patient)
+		cancel()
+		if err == nil || ctx.Err() != nil {
+			continue
+		}
+		j.log.Error("not ready; closing client connections until the store answers")
+		j.setStale(true)
+		if j.Barrier(ctx) == nil {
+			j.log.Info("caught up with the journal again")
+			j.setStale(false)
+		}
+	}
+}
+
+// provokeRebuild makes an idle journal move if a reader has found the machine
+// damaged, since it is a failed apply that starts a rebuild.
+func (j *Journal) provokeRebuild() {
+	if j.cfg.Machine.Damage() == nil {
+		return
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.route != nil {
+		j.route.propose(&parcel{command: command{Kind: idleCommand}})
+	}
+}
