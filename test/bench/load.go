@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -149,7 +150,7 @@ func (s *session) pace(topic string, perSecond int, work func() error) ([]time.D
 	began := time.Now()
 	for i := 0; i == 0 || working.Err() == nil; i++ {
 		due := began.Add(time.Duration(i) * time.Second / time.Duration(perSecond))
-		time.Sleep(time.Until(due))
+		sleepUntil(due)
 		p.send(new(kgo.Record), i, func(r *kgo.Record, err error) {
 			times = append(times, time.Since(due))
 			p.note(r, err)
@@ -159,6 +160,15 @@ func (s *session) pace(topic string, perSecond int, work func() error) ([]time.D
 		return nil, err
 	}
 	return times, nil
+}
+
+// sleepUntil asks the kernel, because an idle Go runtime rounds its timers up to
+// a millisecond, which would count as the broker's latency.
+func sleepUntil(due time.Time) {
+	for left := time.Until(due); left > 0; left = time.Until(due) {
+		timeout := unix.NsecToTimeval(left.Nanoseconds())
+		_, _ = unix.Select(0, nil, nil, nil, &timeout) // a signal only cuts it short
+	}
 }
 
 // wait returns work that only takes time.
