@@ -1,0 +1,87 @@
+package main
+
+import (
+	"errors"
+	"time"
+
+	"github.com/spf13/pflag"
+	"go.uber.org/zap/zapcore"
+
+	"varve/frontend/kafka"
+	"varve/frontend/node"
+)
+
+// serveOptions holds the flags of `varve serve`.
+type serveOptions struct {
+	bucket, journal string
+
+	kafkaListen, advertise []string
+	httpListen             string
+
+	peerListen, peerAdvertise string
+
+	node       node.Config
+	autoCreate bool
+	kafka      kafka.Config
+
+	memoryLimit     int64
+	shutdownTimeout time.Duration
+	logLevel        levelFlag
+	pprof           bool
+}
+
+func declareFlags(f *pflag.FlagSet) *serveOptions {
+	o := &serveOptions{
+		node: node.Config{
+			CacheSize: node.DefaultCacheSize, MergeInterval: node.DefaultMergeInterval,
+			DeleteGrace: node.DefaultDeleteGrace, DefaultPartitions: 1,
+		},
+		kafka:           kafka.Config{MaxConnections: 10_000, IdleTimeout: 10 * time.Minute},
+		memoryLimit:     440 << 20, // with the executable and the mapped index, 512 MiB in all
+		shutdownTimeout: 25 * time.Second,
+	}
+	f.SortFlags = false
+	f.StringVar(&o.bucket, "bucket", "./varve-data/bucket", "`URL` of the bucket that holds all state")
+	f.StringVar(&o.journal, "journal", "", "`URL` of a faster store for the journal (default: the bucket)")
+	f.StringVar(&o.node.DataDir, "data-dir", "./varve-data/local", "`directory` for the disposable local tier")
+
+	f.StringArrayVar(&o.kafkaListen, "kafka-listen", []string{"127.0.0.1:9092"}, "`host:port` for Kafka clients; may repeat")
+	f.StringArrayVar(&o.advertise, "advertise", nil,
+		"`host:port` that Kafka clients are told, or several with commas; one flag for each --kafka-listen (default: the listener, on loopback)")
+	f.StringVar(&o.httpListen, "http-listen", "127.0.0.1:8092", "`host:port` for /healthz, /readyz and /metrics")
+	f.StringVar(&o.peerListen, "peer-listen", "127.0.0.1:6092", "`host:port` for other frontends")
+	f.StringVar(&o.peerAdvertise, "peer-advertise", "", "`host:port` that other frontends dial (default: the peer listener or, for a wildcard, a routable local address)")
+	f.Var(within(&o.kafka.MaxConnections, counts, 1, 1<<20), "max-connections", "most Kafka connections open at once")
+	f.Var(within(&o.kafka.IdleTimeout, durations, time.Second, 365*day), "idle-timeout", "close a Kafka connection that sends no request for this long")
+
+	f.BoolVar(&o.autoCreate, "auto-create-topics", true, "create a topic on first use")
+	f.Var(within(&o.node.DefaultPartitions, counts, 1, 10_000), "default-partitions", "partitions of a topic that is made without a count")
+	f.Var(within(&o.node.CacheSize, sizes, 1<<20, 1<<50), "cache-size", "most segment bytes kept on local disk")
+	f.Var(within(&o.node.MergeInterval, durations, 10*time.Millisecond, day), "merge-interval", "how old fresh data gets before it is merged; also paces retention")
+	f.Var(within(&o.node.DeleteGrace, durations, 10*time.Millisecond, 365*day), "delete-grace", "how long a dead object stays in the bucket")
+
+	f.Var(within(&o.memoryLimit, sizes, 64<<20, 1<<40), "memory-limit", "soft limit at which garbage collection works harder; GOMEMLIMIT overrides it")
+	f.Var(within(&o.shutdownTimeout, durations, time.Second, time.Hour), "shutdown-timeout", "how long SIGTERM waits for requests in flight")
+	f.Var(&o.logLevel, "log-level", "debug, info, warn or error")
+	f.BoolVar(&o.pprof, "pprof", false, "serve /debug/pprof/ on the HTTP listener")
+	return o
+}
+
+// check refuses what no flag's parser can see by itself.
+func (o *serveOptions) check() error {
+	if o.node.DataDir == "" {
+		return errors.New("--data-dir is empty; name a directory")
+	}
+	return nil
+}
+
+type levelFlag struct{ zapcore.Level }
+
+func (*levelFlag) Type() string { return "level" }
+
+func (l *levelFlag) Set(text string) error {
+	if l.Level.Set(text) != nil || l.Level > zapcore.ErrorLevel {
+		return errors.New("want debug, info, warn or error")
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"varve/frontend/kafka"
+	"varve/frontend/node"
+	"varve/frontend/web"
+)
+
+const serveHelp = `Run a frontend. With no flags it keeps a bucket and its local tier under
+./varve-data, and listens on loopback only.
+
+A store's URL is one of:
+  file:///dir, or a plain path
+  s3://bucket/prefix?endpoint=URL&region=R
+  minio://host:port/bucket/prefix?tls=false
+Credentials come from the usual AWS_* variables, files or roles.
+
+Every flag has an environment variable: VARVE_DATA_DIR for --data-dir, and so on.
+The command line wins. In a variable, spaces part the values of a flag that
+repeats. Sizes look like 512MiB or 1g, and durations like 250ms or 7d.`
+
+// webGrace is how long a scrape may delay the exit.
+const webGrace = time.Second
+
+func newServeCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "serve", Short: "Run a frontend", Long: serveHelp, Args: cobra.NoArgs}
+	options := declareFlags(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := errors.Join(applyEnvironment(cmd.Flags()), options.check()); err != nil {
+			return err
+		}
+		p := &process{
+			serveOptions: options,
+			out:          cmd.OutOrStdout(),
+			log:          newLogger(cmd.ErrOrStderr(), options.logLevel.Level),
+			registry:     prometheus.NewRegistry(),
+		}
+		return p.run(cmd.Context())
+	}
+	return cmd
+}
+
+// A process is one run of `varve serve`.
+type process struct {
+	*serveOptions
+	out      io.Writer
+	log      *zap.Logger
+	registry *prometheus.Registry
+	sockets  sockets
+	serving  atomic.Pointer[node.Node] // nil until start-up is over
+}
+
+// run serves until ctx ends. The HTTP listener is up from first to last, so
+// that probes can watch a slow start or a slow stop.
+func (p *process) run(ctx context.Context) error {
+	defer p.sockets.close()
+	if err := p.sockets.bind(p.serveOptions); err != nil {
+		return err
+	}
+	limitMemory(p.memoryLimit)
+	p.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+
+	tasks, ctx := errgroup.WithContext(ctx)
+	site := web.NewServer(web.Config{Ready: func() error { return p.ready(ctx) }, Metrics: p.registry, Log: p.log, Pprof: p.pprof})
+	tasks.Go(func() error { return site.Serve(p.sockets.http) })
+	tasks.Go(func() error {
+		releaseWhenIdle(ctx)
+		return nil
+	})
+	tasks.Go(func() error {
+		err := p.runNode(ctx)
+		grace, cancel := context.WithTimeout(context.Background(), webGrace)
+		defer cancel()
+		site.Shutdown(grace)
+		return err
+	})
+	return tasks.Wait()
+}
+
+func (p *process) ready(ctx context.Context) error {
+	switch n := p.serving.Load(); {
+	case ctx.Err() != nil:
+		return errors.New("shutting down")
+	case n == nil:
+		return errors.New("starting: checking the store and loading the index")
+	default:
+		return n.Broker.Ready()
+	}
+}
+
+// serveKafka serves until ctx ends or the node or a listener fails, and then drains.
+func (p *process) serveKafka(ctx context.Context, n *node.Node, bucket fmt.Stringer) error {
+	cfg := p.kafka
+	cfg.Logger, cfg.Metrics = p.log, p.registry
+	server := kafka.NewServer(n.Broker, cfg)
+	listeners, ctx := errgroup.WithContext(ctx)
+	for _, socket := range p.sockets.kafka {
+		listeners.Go(func() error { return server.Serve(socket.Listener, socket.advertise) })
+	}
+	p.serving.Store(n)
+	p.announce(bucket)
+
+	select {
+	case <-ctx.Done():
+	case <-n.Done(): // its Close gives the reason
+	}
+	p.log.Info("shutting down; a second signal exits at once")
+	drain, cancel := context.WithTimeout(context.Background(), p.shutdownTimeout)
+	defer cancel()
+	if server.Shutdown(drain) != nil {
+		p.log.Warn("dropped requests that outlasted --shutdown-timeout; they were not acknowledged")
+	}
+	return listeners.Wait()
+}
+
+// announce logs the real addresses, and greets a person at a terminal.
+func (p *process) announce(bucket fmt.Stringer) {
+	var listening, advertised []string
+	for _, socket := range p.sockets.kafka {
+		listening = append(listening, socket.Addr().String())
+		for _, address := range socket.advertise {
+			advertised = append(advertised, address.String())
+		}
+	}
+	kafkaAt, httpAt := strings.Join(listening, ","), p.sockets.http.Addr().String()
+	p.log.Info("serving", zap.String("kafka", kafkaAt), zap.String("advertise", strings.Join(advertised, ",")),
+		zap.String("http", httpAt), zap.String("peer", p.sockets.peerAddress), zap.Stringer("bucket", bucket), zap.String("version", version()))
+	if isTerminal(p.out) {
+		_, _ = fmt.Fprintf(p.out, banner, kafkaAt, httpAt, bucket, advertised[0])
+	}
+}
+
+const banner = `
+  Varve is ready.
+
+    Kafka    %s
+    Metrics  http://%s/metrics
+    Bucket   %s
+
+  Try it:
+
+    echo hello | kcat -b %[4]s -P -t greetings
+    kcat -b %[4]s -C -t greetings -e
+
+`
