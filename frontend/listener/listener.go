@@ -106,15 +106,22 @@ func (g *Group) Connections() int {
 }
 
 // Shutdown stops accepting, drains every connection and waits for the handlers.
-// If ctx ends first it aborts the connections, and returns ctx's error.
+// If ctx ends first it aborts the connections, and returns ctx's error without
+// waiting: a handler may be held by something that only the caller can stop.
 func (g *Group) Shutdown(ctx context.Context) error {
 	g.mu.Lock()
 	g.drain()
 	g.mu.Unlock()
-	stop := context.AfterFunc(ctx, g.abort)
-	g.running.Wait()
-	if !stop() {
+	drained := make(chan struct{})
+	go func() {
+		g.running.Wait()
+		close(drained)
+	}()
+	select {
+	case <-drained:
+		return nil
+	case <-ctx.Done():
+		g.abort()
 		return ctx.Err()
 	}
-	return nil
 }

@@ -1,0 +1,57 @@
+package kafka
+
+import (
+	"context"
+
+	"golang.org/x/sync/semaphore"
+)
+
+// budget bounds the memory of produce frames over all connections.
+//
+// A frame is charged as it grows, so that a stated size alone costs nothing.
+// Half-read frames could then fill the budget and wait for each other for
+// ever, so one of them at a time may overdraw it.
+type budget struct {
+	limit     int64
+	bytes     *semaphore.Weighted
+	overdraft *semaphore.Weighted
+}
+
+func newBudget(limit int64) *budget {
+	return &budget{limit: limit, bytes: semaphore.NewWeighted(limit), overdraft: semaphore.NewWeighted(1)}
+}
+
+// charge is what one frame holds of the budget.
+type charge struct {
+	bytes     int64
+	overdrawn bool
+}
+
+// grow adds n bytes to c. It waits for the budget only while c holds none of it.
+func (b *budget) grow(ctx context.Context, c *charge, n int64) error {
+	switch {
+	case c.overdrawn:
+	case c.bytes == 0 && n <= b.limit:
+		if err := b.bytes.Acquire(ctx, n); err != nil {
+			return err
+		}
+		c.bytes = n
+	case b.bytes.TryAcquire(n):
+		c.bytes += n
+	default:
+		if err := b.overdraft.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		c.overdrawn = true
+	}
+	return nil
+}
+
+func (b *budget) release(c charge) {
+	if c.bytes > 0 {
+		b.bytes.Release(c.bytes)
+	}
+	if c.overdrawn {
+		b.overdraft.Release(1)
+	}
+}

@@ -1,0 +1,90 @@
+package kafka
+
+import (
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"varve/frontend/broker"
+	"varve/index"
+)
+
+// createTopics answers CreateTopics. Replication is the bucket's business, so
+// any positive factor will do, and an assignment only counts the partitions.
+//
+//	v1 validate only, error message · v5 flexible, the resulting settings · v7 topic id
+func (c *call) createTopics(req *kmsg.CreateTopicsRequest) (kmsg.Response, error) {
+	mentions := map[string]int{}
+	for _, t := range req.Topics {
+		mentions[t.Topic]++
+	}
+	var specs []broker.TopicSpec
+	refusals := make([]error, len(req.Topics))
+	for i, t := range req.Topics {
+		spec, err := topicSpec(t)
+		if mentions[t.Topic] > 1 {
+			err = fmt.Errorf("%w: the topic is named twice", errRequest)
+		}
+		if refusals[i] = err; err == nil {
+			specs = append(specs, spec)
+		}
+	}
+	results, err := c.client.CreateTopics(c.link.Context, specs, req.ValidateOnly)
+	if err != nil {
+		return nil, err
+	}
+	resp := &kmsg.CreateTopicsResponse{Version: req.Version}
+	for i, t := range req.Topics {
+		result := broker.TopicResult{Err: refusals[i]}
+		if result.Err == nil {
+			result, results = results[0], results[1:]
+		}
+		a := kmsg.NewCreateTopicsResponseTopic()
+		a.Topic = t.Topic
+		if a.ErrorCode, a.ErrorMessage = c.explain(result.Err); result.Err == nil {
+			a.TopicID, a.NumPartitions, a.ReplicationFactor = result.Topic.UUID, result.Topic.Partitions, 1
+			a.Configs = createdSettings(result.Topic)
+		}
+		resp.Topics = append(resp.Topics, a)
+	}
+	return resp, nil
+}
+
+func topicSpec(t kmsg.CreateTopicsRequestTopic) (broker.TopicSpec, error) {
+	spec := broker.TopicSpec{Name: t.Topic, Partitions: t.NumPartitions, Settings: map[string]string{}}
+	if t.ReplicationFactor == 0 || t.ReplicationFactor < -1 {
+		return spec, errReplicationFactor
+	}
+	if n := int32(len(t.ReplicaAssignment)); n > 0 {
+		if t.NumPartitions != -1 || t.ReplicationFactor != -1 {
+			return spec, fmt.Errorf("%w: with an assignment, partitions and replication factor must be -1", errRequest)
+		}
+		seen := make([]bool, n)
+		for _, a := range t.ReplicaAssignment {
+			if a.Partition < 0 || a.Partition >= n || seen[a.Partition] || len(a.Replicas) == 0 {
+				return spec, errAssignment
+			}
+			seen[a.Partition] = true
+		}
+		spec.Partitions = n
+	}
+	for _, setting := range t.Configs {
+		if setting.Value == nil {
+			return spec, fmt.Errorf("%w: %q has no value", index.ErrInvalidSetting, setting.Name)
+		}
+		spec.Settings[setting.Name] = *setting.Value
+	}
+	return spec, nil
+}
+
+func createdSettings(t *index.Topic) (settings []kmsg.CreateTopicsResponseTopicConfig) {
+	for _, spec := range index.SettingSpecs {
+		source := kmsg.ConfigSourceDefaultConfig
+		value, set := t.Setting(spec)
+		if set {
+			source = kmsg.ConfigSourceDynamicTopicConfig
+		}
+		settings = append(settings, kmsg.CreateTopicsResponseTopicConfig{Name: spec.Name, Value: &value, Source: int8(source)})
+	}
+	return settings
+}

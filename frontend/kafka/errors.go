@@ -1,0 +1,95 @@
+package kafka
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"go.uber.org/zap"
+
+	"varve/frontend/broker"
+	"varve/index"
+	"varve/protocol/batch"
+)
+
+// Refusals that only Kafka's protocol has.
+var (
+	errNoCoordinator     = errors.New("this broker has no consumer groups or transactions")
+	errVersion           = errors.New("this version of the request cannot ask for that")
+	errRequest           = errors.New("invalid request")
+	errOtherCluster      = errors.New("this broker belongs to another cluster")
+	errAcks              = errors.New("acks must be 0, 1 or -1")
+	errZstd              = fmt.Errorf("%w: zstd needs Produce v7 and Fetch v10", batch.ErrCodec)
+	errTopicID           = errors.New("unknown topic id")
+	errLeaderEpoch       = errors.New("unknown leader epoch")
+	errFetchSession      = errors.New("unknown fetch session")
+	errReplicationFactor = errors.New("the replication factor must be positive, or -1")
+	errAssignment        = errors.New("an assignment must give replicas to each partition once, counting from 0")
+)
+
+var errorCodes = []struct {
+	cause error
+	code  *kerr.Error
+}{
+	{index.ErrUnknownTopic, kerr.UnknownTopicOrPartition},
+	{index.ErrUnknownPartition, kerr.UnknownTopicOrPartition},
+	{index.ErrOffsetOutOfRange, kerr.OffsetOutOfRange},
+	{index.ErrTopicExists, kerr.TopicAlreadyExists},
+	{index.ErrTooManyPartitions, kerr.PolicyViolation},
+	{index.ErrOutOfOrderSequence, kerr.OutOfOrderSequenceNumber},
+	{index.ErrStaleProducerEpoch, kerr.InvalidProducerEpoch},
+	{index.ErrInvalidSetting, kerr.InvalidConfig},
+	{index.ErrMalformed, kerr.InvalidRequest},
+	{broker.ErrInvalidTopicName, kerr.InvalidTopicException},
+	{broker.ErrInvalidPartitions, kerr.InvalidPartitions},
+	{broker.ErrNoTransaction, kerr.InvalidTxnState},
+	{batch.ErrCorrupt, kerr.CorruptMessage},
+	{batch.ErrInvalid, kerr.InvalidRecord},
+	{batch.ErrTooLarge, kerr.MessageTooLarge},
+	{batch.ErrMagic, kerr.UnsupportedForMessageFormat},
+	{batch.ErrCodec, kerr.UnsupportedCompressionType},
+	{batch.ErrTimestamp, kerr.InvalidTimestamp},
+	{errNoCoordinator, kerr.CoordinatorNotAvailable},
+	{errVersion, kerr.UnsupportedVersion},
+	{errRequest, kerr.InvalidRequest},
+	{errOtherCluster, kerr.RebootstrapRequired},
+	{errAcks, kerr.InvalidRequiredAcks},
+	{errTopicID, kerr.UnknownTopicID},
+	{errLeaderEpoch, kerr.UnknownLeaderEpoch},
+	{errFetchSession, kerr.FetchSessionIDNotFound},
+	{errReplicationFactor, kerr.InvalidReplicationFactor},
+	{errAssignment, kerr.InvalidReplicaAssignment},
+}
+
+// code translates and counts an error. Any that is not listed comes from
+// storage, and clients retry it.
+func (c *call) code(err error) int16 {
+	if err == nil {
+		return 0
+	}
+	for _, known := range errorCodes {
+		if errors.Is(err, known.cause) {
+			c.counts.failed(known.code)
+			return known.code.Code
+		}
+	}
+	c.cfg.Logger.Warn("answering a Kafka request with a storage error", zap.Error(err))
+	c.counts.failed(kerr.KafkaStorageError)
+	return kerr.KafkaStorageError.Code
+}
+
+// explain is code for responses that also carry a message.
+func (c *call) explain(err error) (int16, *string) {
+	if err == nil {
+		return 0, nil
+	}
+	return c.code(err), new(fmt.Sprintf("%.1000s", err))
+}
+
+// byID gives a missing topic the error that Kafka uses when it was asked for by id.
+func byID(err error, id [16]byte) error {
+	if id != [16]byte{} && errors.Is(err, index.ErrUnknownTopic) {
+		return errTopicID
+	}
+	return err
+}

@@ -1,0 +1,77 @@
+package kafka
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"varve/frontend/broker"
+	"varve/index"
+	"varve/protocol/batch"
+)
+
+// metadata answers Metadata with one broker for each advertised address. Every
+// frontend spreads the partitions over them in the same way.
+//
+//	v0 an empty list means all topics; later, null does · v4 may forbid creating
+//	topics · v7 leader epoch · v9 flexible · v10 topic ids
+func (c *call) metadata(req *kmsg.MetadataRequest) (kmsg.Response, error) {
+	resp := req.ResponseKind().(*kmsg.MetadataResponse)
+	resp.ClusterID, resp.ControllerID = new(c.broker.ClusterID()), nodeID(0)
+	for i, a := range c.advertise {
+		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: nodeID(i), Host: a.Host, Port: a.Port})
+	}
+	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
+		topics, err := c.client.AllTopics(c.link.Context)
+		for _, t := range topics {
+			resp.Topics = append(resp.Topics, c.describeTopic(t))
+		}
+		return resp, err
+	}
+
+	// Answering repeats would let a small request ask for a huge response.
+	var refs []broker.TopicRef
+	seen := map[broker.TopicRef]bool{}
+	for _, t := range req.Topics {
+		if ref := topicRef(t.Topic, t.TopicID); !seen[ref] {
+			refs, seen[ref] = append(refs, ref), true
+		}
+	}
+	results, err := c.client.Topics(c.link.Context, refs, req.Version < 4 || req.AllowAutoTopicCreation)
+	if err != nil {
+		return nil, err
+	}
+	for i, result := range results {
+		if result.Err == nil {
+			resp.Topics = append(resp.Topics, c.describeTopic(result.Topic))
+			continue
+		}
+		t := kmsg.NewMetadataResponseTopic()
+		t.TopicID, t.ErrorCode = refs[i].UUID, c.code(byID(result.Err, refs[i].UUID))
+		if t.TopicID == [16]byte{} || req.Version < 12 {
+			t.Topic = &refs[i].Name
+		}
+		resp.Topics = append(resp.Topics, t)
+	}
+	return resp, nil
+}
+
+func topicRef(name *string, id [16]byte) broker.TopicRef {
+	if name == nil || *name == "" {
+		return broker.TopicRef{UUID: id}
+	}
+	return broker.TopicRef{Name: *name}
+}
+
+func (c *call) describeTopic(t *index.Topic) kmsg.MetadataResponseTopic {
+	described := kmsg.NewMetadataResponseTopic()
+	described.Topic, described.TopicID = &t.Name, t.UUID
+	described.Partitions = make([]kmsg.MetadataResponseTopicPartition, t.Partitions)
+	leaders := make([]int32, t.Partitions)
+	for i := range leaders {
+		leaders[i] = nodeID((int(t.ID) + i) % len(c.advertise))
+		described.Partitions[i] = kmsg.MetadataResponseTopicPartition{
+			Partition: int32(i), Leader: leaders[i], LeaderEpoch: batch.LeaderEpoch,
+			Replicas: leaders[i : i+1], ISR: leaders[i : i+1],
+		}
+	}
+	return described
+}

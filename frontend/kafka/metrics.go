@@ -1,0 +1,54 @@
+package kafka
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// metrics take their labels from the API table and errors.go, never from a client.
+type metrics struct {
+	byAPI   map[kmsg.Key]*apiMetrics
+	dropped prometheus.Counter
+}
+
+type apiMetrics struct {
+	requests prometheus.Counter
+	seconds  prometheus.Observer
+	errors   *prometheus.CounterVec
+}
+
+func newMetrics(registry prometheus.Registerer, apis apiTable, connections func() int) *metrics {
+	with := promauto.With(registry)
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "varve_kafka_connections", Help: "Open Kafka connections.",
+	}, func() float64 { return float64(connections()) })
+	requests := with.NewCounterVec(prometheus.CounterOpts{
+		Name: "varve_kafka_requests_total", Help: "Kafka requests received.",
+	}, []string{"api"})
+	failures := with.NewCounterVec(prometheus.CounterOpts{
+		Name: "varve_kafka_errors_total", Help: "Error codes answered, one for each topic or partition that failed.",
+	}, []string{"api", "code"})
+	seconds := with.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "varve_kafka_request_duration_seconds", Help: "Time from reading a request to having its answer, long polls included.",
+		Buckets: prometheus.ExponentialBuckets(0.0005, 2, 17),
+	}, []string{"api"})
+
+	m := &metrics{byAPI: map[kmsg.Key]*apiMetrics{}, dropped: with.NewCounter(prometheus.CounterOpts{
+		Name: "varve_kafka_connections_dropped_total", Help: "Connections closed for a malformed or unanswerable request.",
+	})}
+	for _, a := range apis {
+		m.byAPI[a.key] = &apiMetrics{
+			requests: requests.WithLabelValues(a.key.Name()),
+			seconds:  seconds.WithLabelValues(a.key.Name()),
+			errors:   failures.MustCurryWith(prometheus.Labels{"api": a.key.Name()}),
+		}
+	}
+	return m
+}
+
+func (m *apiMetrics) answered(received time.Time) { m.seconds.Observe(time.Since(received).Seconds()) }
+func (m *apiMetrics) failed(code *kerr.Error)     { m.errors.WithLabelValues(code.Message).Inc() }
