@@ -88,6 +88,9 @@ func Submit[R codec.Value](s *journal.Session, command Command[R], inline []byte
 	return Pending[R]{s.Submit(Encode(command), inline)}
 }
 
+// Done is closed once Wait would not block.
+func (p Pending[R]) Done() <-chan struct{} { return p.proposal.Done() }
+
 // Wait gives the command's result.
 func (p Pending[R]) Wait(ctx context.Context) (result R, err error) {
 	answer, err := p.proposal.Wait(ctx)
@@ -99,6 +102,15 @@ func (p Pending[R]) Wait(ctx context.Context) (result R, err error) {
 		return result, ErrMalformed
 	}
 	return result, nil
+}
+
+// ProposeIn is Propose for a sequencer's decision, which dies with its term.
+func ProposeIn[R codec.Value](ctx context.Context, o *journal.Office, command Command[R]) (result R, err error) {
+	proposal, err := o.Submit(ctx, Encode(command))
+	if err != nil {
+		return result, err
+	}
+	return Pending[R]{proposal}.Wait(ctx)
 }
 
 // Propose commits a command and gives its result.

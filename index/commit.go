@@ -67,7 +67,7 @@ func (m *Commit) apply(a *applier) *Placements {
 	if earlier := a.segments.rows[id]; earlier != nil {
 		row = *earlier
 	}
-	row.Size = end
+	row.Size, row.Batches = end, row.Batches+int64(len(m.Batches))
 	for i, b := range m.Batches {
 		e := Extent{Segment: id, Start: start, Size: int64(b.Size), MaxTimestamp: b.MaxTimestamp, Committed: a.Time}
 		var stored bool

@@ -26,6 +26,8 @@ type Segment struct {
 	Size  int64
 	Live  int64 // bytes that extents refer to
 	Level Level
+	// Batches counts those that a fresh segment was committed with.
+	Batches int64
 	// Born orders segments: the position of the commit, or for an archive that
 	// at which its merge was planned.
 	Born journal.Position
@@ -41,6 +43,7 @@ func (s *Segment) Code(c *codec.Codec) {
 	codec.Int(c, &s.Size)
 	codec.Delta(c, &s.Live, s.Size)
 	codec.Uint(c, &s.Level)
+	codec.Int(c, &s.Batches)
 	codec.Uint(c, &s.Born)
 	codec.Int(c, &s.Oldest)
 	codec.Delta(c, &s.Newest, s.Oldest)

@@ -35,6 +35,9 @@ type Policy struct {
 	MaxBatchBytes   int64
 }
 
+// Expires reports whether retention ever removes the topic's records.
+func (p Policy) Expires() bool { return p.RetentionMillis >= 0 || p.RetentionBytes >= 0 }
+
 // SettingSpec describes a setting that topics accept.
 type SettingSpec struct {
 	Name, Default string

@@ -15,6 +15,9 @@ type Cut struct {
 	Start     Offset
 }
 
+// MaxCuts is how many cuts are sure to fit one command.
+const MaxCuts = 16384
+
 // ToEnd cuts off all that a partition holds when the command is applied.
 const ToEnd Offset = -1
 

@@ -63,8 +63,12 @@ func (j *Journal) WhileLeading(duty func(context.Context, *Office)) {
 
 // Submit is Session.Submit for a command that takes effect in this term or not
 // at all.
-func (o *Office) Submit(s *Session, payload []byte) *Proposal {
-	return s.submit(o.term, payload, nil)
+func (o *Office) Submit(ctx context.Context, payload []byte) (*Proposal, error) {
+	s, err := o.j.Session(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.submit(o.term, payload, nil), nil
 }
 
 // lead writes the journal until the term ends, and says why it did.

@@ -112,6 +112,9 @@ func (s *Session) submit(term Term, payload, inline []byte) *Proposal {
 	return p
 }
 
+// Done is closed once Wait would not block.
+func (p *Proposal) Done() <-chan struct{} { return p.done }
+
 // Wait gives what this frontend's own apply made of the command. Ending ctx
 // does not withdraw it.
 func (p *Proposal) Wait(ctx context.Context) (any, error) {

@@ -1,0 +1,145 @@
+// Package broker is what Varve does, whatever the wire: produce, fetch and
+// administration. Listeners translate their protocol to and from these calls.
+//
+// Errors wrap the sentinels of this package, of index and of protocol/batch. An
+// error for a whole call, rather than for one of its parts, means that the
+// outcome is unknown or the frontend is stopping: the connection must close.
+package broker
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"varve/index"
+	"varve/storage/cluster"
+	"varve/storage/journal"
+	"varve/tiering"
+)
+
+// connectPatience is how long a new connection waits for the frontend to be ready.
+const connectPatience = 5 * time.Second
+
+// Config is what a Broker is made of.
+type Config struct {
+	Cluster cluster.ID
+	Journal *journal.Journal
+	Index   *index.Index
+	Tiers   *tiering.Tiers
+
+	// AutoCreateTopics lets clients make a topic by using it.
+	AutoCreateTopics bool
+	// DefaultPartitions is how many a topic gets unless its creator says.
+	DefaultPartitions int32
+}
+
+// Broker serves the clients of one frontend.
+type Broker struct {
+	cfg     Config
+	journal *journal.Journal
+	index   *index.Index
+	tiers   *tiering.Tiers
+
+	clients   atomic.Int64
+	producers atomic.Uint32 // ids given out
+}
+
+// New makes a broker. Call it before the journal is started.
+func New(cfg Config) *Broker {
+	b := &Broker{cfg: cfg, journal: cfg.Journal, index: cfg.Index, tiers: cfg.Tiers}
+	b.journal.CountLoad(func() int { return int(b.clients.Load()) })
+	return b
+}
+
+// ClusterID is the cluster's id, as Kafka spells one.
+func (b *Broker) ClusterID() string { return b.cfg.Cluster.String() }
+
+// Ready says why the frontend should be sent no clients, or nil if it should.
+func (b *Broker) Ready() error { return b.journal.Ready() }
+
+// Client is one connection. Its methods are called one at a time, in the order
+// of the requests; only Produced.Wait and Done may be used beside them.
+type Client struct {
+	*Broker
+	serving <-chan struct{}
+	// writer is that of the client's first produce. Once it has given up one
+	// batch it refuses all, so a later batch cannot overtake a lost one.
+	writer   *tiering.Writer
+	consumer *consumer // nil before the first fetch
+}
+
+// Connect admits a connection, or says why the frontend is not ready. The
+// client must be closed.
+func (b *Broker) Connect(ctx context.Context) (*Client, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectPatience)
+	defer cancel()
+	serving, err := b.journal.Serving(ctx)
+	if err != nil {
+		return nil, err
+	}
+	b.clients.Add(1)
+	return &Client{Broker: b, serving: serving}, nil
+}
+
+// Done is closed when the frontend stops being ready. The connection must then
+// close, so that the balancer can take the client elsewhere.
+func (c *Client) Done() <-chan struct{} { return c.serving }
+
+// Close releases the client. Produces still in flight go on.
+func (c *Client) Close() {
+	c.clients.Add(-1)
+	if c.consumer != nil {
+		c.consumer.close()
+	}
+}
+
+// TopicRef names a topic by Name or, if that is empty, by UUID.
+type TopicRef struct {
+	Name string
+	UUID [16]byte
+}
+
+// PartitionRef names a partition as clients do.
+type PartitionRef struct {
+	Topic  TopicRef
+	Number int32
+}
+
+// findTopic looks in the local index only.
+func (b *Broker) findTopic(ref TopicRef) (*index.Topic, error) {
+	var t *index.Topic
+	if ref.Name != "" {
+		t = b.index.Topic(ref.Name)
+	} else {
+		t = b.index.TopicByUUID(ref.UUID)
+	}
+	if t == nil {
+		return nil, index.ErrUnknownTopic
+	}
+	return t, nil
+}
+
+// findPartition looks in the local index only.
+func (b *Broker) findPartition(ref PartitionRef) (*index.Topic, index.Partition, error) {
+	t, err := b.findTopic(ref.Topic)
+	if err != nil {
+		return nil, index.Partition{}, err
+	}
+	if ref.Number < 0 || ref.Number >= t.Partitions {
+		return nil, index.Partition{}, index.ErrUnknownPartition
+	}
+	return t, t.Partition(ref.Number), nil
+}
+
+// mayBeLag reports whether an answer could be due to a local index that is
+// behind. Such an answer is given only after a barrier.
+func mayBeLag(err error) bool {
+	return errors.Is(err, index.ErrUnknownTopic) || errors.Is(err, index.ErrUnknownPartition) || errors.Is(err, index.ErrOffsetOutOfRange)
+}
+
+func newUUID() (id [16]byte) {
+	_, _ = rand.Read(id[:]) // never fails
+	return id
+}

@@ -1,0 +1,108 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"varve/protocol/batch"
+	"varve/tiering"
+)
+
+// ErrNoTransaction means that a batch belongs to a transaction that was never begun.
+var ErrNoTransaction = errors.New("the batch is transactional, but its producer has no open transaction")
+
+// Records is what a producer sent for one partition.
+type Records struct {
+	Partition PartitionRef
+	// Batch is not copied. It must stay untouched until Produced.Wait returns.
+	Batch []byte
+}
+
+// Appended is the answer for one partition.
+type Appended struct {
+	Err      error
+	Offset   int64 // of the first record; -1 with an error
+	LogStart int64 // -1 with an error
+}
+
+// Produced is a produce on its way to shared storage.
+type Produced struct {
+	broker   *Broker
+	results  []Appended
+	accepted []tiering.Append
+	slots    []int // the result that each accepted batch is for
+	err      error
+}
+
+// Produce checks batches and appends the good ones, in order after the client's
+// earlier ones. It blocks only for back-pressure. Wait must be called.
+func (c *Client) Produce(ctx context.Context, records []Records) *Produced {
+	p := &Produced{broker: c.Broker, results: make([]Appended, len(records))}
+	if slices.ContainsFunc(records, c.isForUnknownPartition) {
+		p.err = c.journal.Barrier(ctx)
+	}
+	if p.err == nil && c.writer == nil {
+		c.writer, p.err = c.tiers.Writer(ctx)
+	}
+	if p.err != nil {
+		return p
+	}
+	p.accepted, p.slots = make([]tiering.Append, 0, len(records)), make([]int, 0, len(records))
+	for i, r := range records {
+		accepted, err := c.accept(r)
+		if p.results[i] = (Appended{err, -1, -1}); err == nil {
+			p.accepted, p.slots = append(p.accepted, accepted), append(p.slots, i)
+		}
+	}
+	if p.err = c.writer.Append(ctx, p.accepted); p.err != nil {
+		p.accepted = nil
+	}
+	return p
+}
+
+func (c *Client) isForUnknownPartition(r Records) bool {
+	_, _, err := c.findPartition(r.Partition)
+	return err != nil
+}
+
+func (c *Client) accept(r Records) (tiering.Append, error) {
+	topic, partition, err := c.findPartition(r.Partition)
+	if err != nil {
+		return tiering.Append{}, err
+	}
+	b, err := batch.Validate(r.Batch, int(topic.Policy.MaxBatchBytes))
+	if err == nil && b.Transactional() {
+		err = ErrNoTransaction
+	}
+	return tiering.Append{Partition: partition, Batch: b}, err
+}
+
+// Wait gives one answer for each of the Records, once they are in shared storage
+// or refused. It takes no context, because the batches' memory is in use until
+// it returns; it ends when the frontend stops.
+func (p *Produced) Wait() ([]Appended, error) {
+	for i := range p.accepted {
+		placed, err := p.accepted[i].Wait()
+		if err != nil {
+			p.err = err
+			continue
+		}
+		result := &p.results[p.slots[i]]
+		if result.Err = placed.Refusal.Err(); result.Err == nil {
+			bounds, _ := p.broker.index.Bounds(p.accepted[i].Partition) // a topic deleted since starts at zero
+			result.Offset, result.LogStart = int64(placed.Offset), int64(bounds.Start)
+		}
+	}
+	return p.results, p.err
+}
+
+// NewProducerID gives an id for an idempotent producer, whose epoch is zero. An
+// incarnation is never reused, so the id needs no entry in the journal.
+func (c *Client) NewProducerID(ctx context.Context) (int64, error) {
+	session, err := c.journal.Session(ctx)
+	if err != nil {
+		return -1, err
+	}
+	return int64(session.Incarnation)<<32 | int64(c.producers.Add(1)), nil
+}

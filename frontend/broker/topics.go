@@ -1,0 +1,157 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+
+	"varve/index"
+)
+
+var (
+	// ErrInvalidTopicName means that no topic can have the name.
+	ErrInvalidTopicName = errors.New("invalid topic name")
+	// ErrInvalidPartitions means that a topic cannot have that many partitions.
+	ErrInvalidPartitions = errors.New("invalid number of partitions")
+)
+
+var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+
+// TopicResult is a topic, or why there is none.
+type TopicResult struct {
+	Topic *index.Topic
+	Err   error
+}
+
+// AllTopics lists every topic, by name.
+func (c *Client) AllTopics(ctx context.Context) ([]*index.Topic, error) {
+	if err := c.journal.Barrier(ctx); err != nil {
+		return nil, err
+	}
+	return c.index.Topics(), nil
+}
+
+// Topics finds each topic. If create is set, and the frontend allows it, it
+// first makes those that are missing and were given by name.
+func (c *Client) Topics(ctx context.Context, refs []TopicRef, create bool) ([]TopicResult, error) {
+	if len(refs) == 0 {
+		return nil, nil
+	}
+	if err := c.journal.Barrier(ctx); err != nil {
+		return nil, err
+	}
+	results := make([]TopicResult, len(refs))
+	var missing []TopicSpec
+	var slots []int
+	for i, ref := range refs {
+		results[i].Topic, results[i].Err = c.findTopic(ref)
+		if results[i].Err == nil || ref.UUID != [16]byte{} && ref.Name == "" {
+			continue
+		}
+		if err := checkTopicName(ref.Name); err != nil {
+			results[i].Err = err
+		} else if create && c.cfg.AutoCreateTopics {
+			missing, slots = append(missing, TopicSpec{Name: ref.Name, Partitions: DefaultPartitions}), append(slots, i)
+		}
+	}
+	created, err := c.createTopics(ctx, missing, false)
+	for i, result := range created {
+		if errors.Is(result.Err, index.ErrTopicExists) {
+			result.Topic, result.Err = c.findTopic(refs[slots[i]])
+		}
+		results[slots[i]] = result
+	}
+	return results, err
+}
+
+// DefaultPartitions stands for the frontend's default number.
+const DefaultPartitions = -1
+
+// TopicSpec describes a topic to make.
+type TopicSpec struct {
+	Name       string
+	Partitions int32
+	Settings   map[string]string
+}
+
+// CreateTopics makes topics or, for a dry run, only says what would come of it.
+func (c *Client) CreateTopics(ctx context.Context, specs []TopicSpec, dryRun bool) ([]TopicResult, error) {
+	if err := c.journal.Barrier(ctx); err != nil {
+		return nil, err
+	}
+	return c.createTopics(ctx, specs, dryRun)
+}
+
+func (c *Client) createTopics(ctx context.Context, specs []TopicSpec, dryRun bool) ([]TopicResult, error) {
+	results := make([]TopicResult, len(specs))
+	for i, spec := range specs {
+		results[i].Topic, results[i].Err = c.planTopic(spec)
+	}
+	if dryRun {
+		return results, nil
+	}
+	return results, c.commitEach(ctx, results, func(t *index.Topic) index.Command[*index.Outcome] { return &index.CreateTopic{Topic: *t} })
+}
+
+func (b *Broker) planTopic(spec TopicSpec) (*index.Topic, error) {
+	if err := checkTopicName(spec.Name); err != nil {
+		return nil, err
+	}
+	if b.index.Topic(spec.Name) != nil {
+		return nil, index.ErrTopicExists
+	}
+	if spec.Partitions == DefaultPartitions {
+		spec.Partitions = b.cfg.DefaultPartitions
+	}
+	if spec.Partitions < 1 || spec.Partitions > index.MaxPartitions {
+		return nil, fmt.Errorf("%w: got %d, want 1 to %d", ErrInvalidPartitions, spec.Partitions, index.MaxPartitions)
+	}
+	settings, err := index.ParseSettings(spec.Settings)
+	if err != nil {
+		return nil, err
+	}
+	return &index.Topic{UUID: newUUID(), Name: spec.Name, Partitions: spec.Partitions, Settings: settings}, nil
+}
+
+func checkTopicName(name string) error {
+	if !topicName.MatchString(name) || name == "." || name == ".." {
+		return fmt.Errorf("%w %.260q: use 1 to 249 letters, digits, '.', '_' and '-', other than \".\" or \"..\"", ErrInvalidTopicName, name)
+	}
+	return nil
+}
+
+// DeleteTopics deletes topics, and gives each as it was.
+func (c *Client) DeleteTopics(ctx context.Context, refs []TopicRef) ([]TopicResult, error) {
+	results, err := c.Topics(ctx, refs, false)
+	if err != nil {
+		return nil, err
+	}
+	return results, c.commitEach(ctx, results, func(t *index.Topic) index.Command[*index.Outcome] { return &index.DeleteTopic{ID: t.ID} })
+}
+
+// commitEach proposes a command for each topic that has no error yet, all at
+// once so that they share entries, and enters the refusals.
+func (b *Broker) commitEach(ctx context.Context, topics []TopicResult, command func(*index.Topic) index.Command[*index.Outcome]) error {
+	pending := map[int]index.Pending[*index.Outcome]{}
+	for i, t := range topics {
+		if t.Err != nil {
+			continue
+		}
+		session, err := b.journal.Session(ctx)
+		if err != nil {
+			return err
+		}
+		pending[i] = index.Submit(session, command(t.Topic), nil)
+	}
+	for i, p := range pending {
+		outcome, err := p.Wait(ctx)
+		if err != nil {
+			return err
+		}
+		if outcome.Refusal != 0 {
+			topics[i] = TopicResult{Err: outcome.Refusal}
+		}
+	}
+	return nil
+}

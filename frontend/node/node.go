@@ -1,0 +1,193 @@
+// Package node assembles one frontend from its parts, and takes it apart again.
+// It opens no socket and parses no flag, so tests run it just as the binary does.
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"varve/frontend/broker"
+	"varve/index"
+	"varve/storage/cluster"
+	"varve/storage/journal"
+	"varve/storage/objstore"
+	"varve/tiering"
+)
+
+// Defaults of the settings in Config.
+const (
+	DefaultCacheSize     = 4 << 30
+	DefaultMergeInterval = 30 * time.Second
+	DefaultDeleteGrace   = 5 * time.Minute
+	DefaultSegmentSize   = 16 << 20
+
+	defaultCheckpointEntries = 128
+)
+
+// Config describes a frontend. Zero settings take their defaults.
+type Config struct {
+	// The caller closes the stores, after the node.
+	Bucket  *objstore.Store
+	Journal *objstore.Store // nil keeps the journal in the bucket
+	DataDir string
+
+	// PeerListener takes other frontends' connections. The node closes it.
+	PeerListener net.Listener
+	PeerAddress  string                                                      // where they reach it; its own address by default
+	DialPeer     func(ctx context.Context, address string) (net.Conn, error) // TCP by default
+
+	// Settings for users.
+	CacheSize         int64         // bytes of segments kept on local disk
+	MergeInterval     time.Duration // how old fresh data gets before it is merged; also paces retention
+	DeleteGrace       time.Duration // how long a dead object stays in the bucket
+	NoAutoCreate      bool          // topics must be made before they are used
+	DefaultPartitions int32
+
+	// Settings that tests shrink, to meet every limit with little data.
+	SegmentSize       int64 // of an uploaded segment; the sizes of merging follow from it
+	CheckpointEntries int
+
+	Log     *zap.Logger
+	Metrics prometheus.Registerer
+}
+
+// Node is a running frontend, without its client listeners.
+type Node struct {
+	Broker *broker.Broker
+
+	dir     *dataDir
+	index   *index.Index
+	journal *journal.Journal
+	tiers   *tiering.Tiers
+}
+
+// Open checks the stores, brings the index up to date and joins the cluster.
+// The context bounds only that.
+func Open(ctx context.Context, cfg Config) (_ *Node, err error) {
+	cfg = cfg.withDefaults()
+	n := new(Node)
+	defer func() {
+		if err != nil {
+			_ = cfg.PeerListener.Close()
+			err = errors.Join(err, n.release(nil))
+		}
+	}()
+	if n.dir, err = lockDataDir(cfg.DataDir); err != nil {
+		return nil, err
+	}
+	id, err := checkStores(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	if err := n.dir.claim(id, cfg.Log); err != nil {
+		return nil, err
+	}
+	if err := n.assemble(id, cfg); err != nil {
+		return nil, err
+	}
+	return n, n.journal.Start(ctx)
+}
+
+func (cfg Config) withDefaults() Config {
+	cfg.Journal = cmp.Or(cfg.Journal, cfg.Bucket)
+	cfg.PeerAddress = cmp.Or(cfg.PeerAddress, cfg.PeerListener.Addr().String())
+	if cfg.DialPeer == nil {
+		cfg.DialPeer = func(ctx context.Context, address string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", address)
+		}
+	}
+	cfg.CacheSize = cmp.Or(cfg.CacheSize, DefaultCacheSize)
+	cfg.MergeInterval = cmp.Or(cfg.MergeInterval, DefaultMergeInterval)
+	cfg.DeleteGrace = cmp.Or(cfg.DeleteGrace, DefaultDeleteGrace)
+	cfg.DefaultPartitions = cmp.Or(cfg.DefaultPartitions, 1)
+	cfg.SegmentSize = cmp.Or(cfg.SegmentSize, DefaultSegmentSize)
+	cfg.CheckpointEntries = cmp.Or(cfg.CheckpointEntries, defaultCheckpointEntries)
+	cfg.Log = cmp.Or(cfg.Log, zap.NewNop())
+	return cfg
+}
+
+// checkStores refuses stores that would lose data, and gives the cluster's id.
+func checkStores(ctx context.Context, cfg Config) (cluster.ID, error) {
+	stores := []*objstore.Store{cfg.Bucket}
+	if cfg.Journal != cfg.Bucket {
+		stores = append(stores, cfg.Journal)
+	}
+	checks, checkCtx := errgroup.WithContext(ctx)
+	for _, store := range stores {
+		checks.Go(func() error {
+			if err := store.CheckAccess(checkCtx); err != nil {
+				return err
+			}
+			checks.Go(func() error { return store.CheckLifecycle(checkCtx) })
+			if store == cfg.Journal {
+				return store.CheckCreate(checkCtx)
+			}
+			return nil
+		})
+	}
+	if err := checks.Wait(); err != nil {
+		return cluster.ID{}, err
+	}
+	return cluster.Establish(ctx, cfg.Bucket, cfg.Journal)
+}
+
+func (n *Node) assemble(id cluster.ID, cfg Config) (err error) {
+	var head []byte
+	if n.index, head, err = index.Open(n.dir.state(), cfg.Log); err != nil {
+		return err
+	}
+	n.journal, err = journal.New(journal.Config{
+		Cluster: id, Store: cfg.Journal, Bucket: cfg.Bucket, Machine: n.index, Head: head,
+		Inline:   func(p journal.Position, object []byte) { n.tiers.KeepInline(p, object) },
+		SpoolDir: n.dir.scratch,
+		Listener: cfg.PeerListener, Address: cfg.PeerAddress, Dial: cfg.DialPeer,
+		CheckpointEntries: cfg.CheckpointEntries, CollectInterval: cfg.MergeInterval,
+		Log: cfg.Log, Metrics: cfg.Metrics,
+	})
+	if err != nil {
+		return err
+	}
+	n.tiers = tiering.New(tiering.Config{
+		Cluster: id, Bucket: cfg.Bucket, JournalStore: cfg.Journal, Journal: n.journal, Index: n.index,
+		Dir: n.dir.scratch, CacheSize: cfg.CacheSize, SegmentSize: cfg.SegmentSize,
+		MergeInterval: cfg.MergeInterval, DeleteGrace: cfg.DeleteGrace,
+		Log: cfg.Log, Metrics: cfg.Metrics,
+	})
+	n.Broker = broker.New(broker.Config{
+		Cluster: id, Journal: n.journal, Index: n.index, Tiers: n.tiers,
+		AutoCreateTopics: !cfg.NoAutoCreate, DefaultPartitions: cfg.DefaultPartitions,
+	})
+	return nil
+}
+
+// Done is closed if the node stops by itself, because the stores hold something
+// that it must not work with. Close gives the reason.
+func (n *Node) Done() <-chan struct{} { return n.journal.Done() }
+
+// Close leaves the cluster, handing over if need be, and saves the index. Close
+// the listeners first: produces that are still in flight are given up. Once ctx
+// ends, it no longer waits for the store or for peers.
+func (n *Node) Close(ctx context.Context) error {
+	head, err := n.journal.Close(ctx)
+	return errors.Join(err, n.release(head))
+}
+
+func (n *Node) release(head []byte) (err error) {
+	if n.tiers != nil {
+		n.tiers.Close()
+	}
+	if n.index != nil {
+		err = n.index.Close(head)
+	}
+	if n.dir != nil {
+		err = errors.Join(err, n.dir.close())
+	}
+	return err
+}

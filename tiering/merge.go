@@ -1,0 +1,162 @@
+package tiering
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"varve/index"
+	"varve/protocol/buffer"
+	"varve/storage/codec"
+	"varve/storage/journal"
+	"varve/storage/segment"
+)
+
+// parallelArchives is how many archives of one merge are in memory at once.
+const parallelArchives = 3
+
+// merger carries out merge jobs, one at a time, so that a frontend's archives are
+// committed in the order of their numbers.
+type merger struct {
+	*Tiers
+	turn   chan struct{} // held during a job; guards number
+	number uint64        // of the last archive
+}
+
+func (m *merger) serve(ctx context.Context, request []byte) ([]byte, error) {
+	var j job
+	if err := codec.Decode(request, &j); err != nil {
+		return nil, err
+	}
+	select {
+	case m.turn <- struct{}{}:
+		defer func() { <-m.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if m.cfg.Journal.Position() < j.Planned {
+		if err := m.cfg.Journal.Barrier(ctx); err != nil {
+			return nil, err
+		}
+	}
+	// A damaged input is left where it is, and the rest are merged around it.
+	var failures error
+	for {
+		err := m.merge(ctx, j)
+		var damage *DamageError
+		if errors.As(err, &damage) {
+			failures = errors.Join(failures, err)
+			j.Inputs = slices.DeleteFunc(j.Inputs, func(id segment.ID) bool { return id == damage.Segment })
+		} else if !errors.Is(err, errLookAgain) {
+			return nil, errors.Join(failures, err)
+		}
+	}
+}
+
+func (m *merger) merge(ctx context.Context, j job) error {
+	session, err := m.cfg.Journal.Session(ctx)
+	if err != nil {
+		return err
+	}
+	runs, err := m.index.RunsIn(j.Inputs)
+	if err != nil {
+		return err
+	}
+	if adopted := m.worthKeeping(runs); len(adopted) > 0 {
+		if _, err := index.Submit(session, &index.Adopt{Segments: adopted}, nil).Wait(ctx); err != nil {
+			return err
+		}
+		j.Inputs = slices.DeleteFunc(slices.Clone(j.Inputs), func(id segment.ID) bool { return slices.Contains(adopted, id) })
+		if runs, err = m.index.RunsIn(j.Inputs); err != nil {
+			return err
+		}
+	}
+	policies := map[index.TopicID]index.Policy{}
+	for _, topic := range m.index.Topics() {
+		policies[topic.ID] = topic.Policy
+	}
+	for pieces := range stages(cutPieces(runs, policies, j.Level, m.sizes), m.sizes) {
+		if err := m.rewrite(ctx, session, j, pieces); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// worthKeeping picks the fresh uploaded segments that are large and already in
+// long extents.
+func (m *merger) worthKeeping(runs []index.Run) (ids []segment.ID) {
+	extents := map[segment.ID]int64{}
+	for _, run := range runs {
+		for _, e := range run.Extents {
+			if e.Segment.Kind == segment.Uploaded {
+				extents[e.Segment]++
+			}
+		}
+	}
+	for id, n := range extents {
+		// A failed look-up leaves the segment to be rewritten, which is as right.
+		row, _ := m.index.Segment(id)
+		if row != nil && row.Level == index.Fresh && row.Shrank == 0 && row.Live >= max(n, 4)*m.sizes.longExtent {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// rewrite copies pieces into archives, and swaps them in with one command.
+func (m *merger) rewrite(ctx context.Context, session *journal.Session, j job, pieces []piece) error {
+	in, err := m.openInputs(ctx, pieces)
+	if err != nil {
+		return err
+	}
+	defer in.close()
+
+	archives := pack(pieces, m.sizes.archive, func() (segment.ID, []byte) {
+		m.number++
+		id := segment.ID{Kind: segment.Archive, Owner: session.Incarnation, Number: m.number}
+		return id, segment.Header(m.cfg.Cluster, id)
+	})
+	swap := index.Swap{Planned: j.Planned, Inputs: in.ids(), Runs: runsOf(pieces)}
+	writes, writeCtx := errgroup.WithContext(ctx)
+	writes.SetLimit(parallelArchives)
+	for _, a := range archives {
+		defer m.disk.committed(a.id)
+		swap.Outputs = append(swap.Outputs, index.Output{Number: a.id.Number, Size: a.size, Level: a.level})
+		writes.Go(func() error { return m.write(writeCtx, in, a) })
+	}
+	if err := writes.Wait(); err != nil {
+		return err
+	}
+	// Runs that are refused were trimmed, deleted or merged by another meanwhile.
+	if _, err := index.Submit(session, &swap, nil).Wait(ctx); err != nil {
+		return fmt.Errorf("swap in the archives: %w", err)
+	}
+	return nil
+}
+
+func (m *merger) write(ctx context.Context, in *inputs, a archive) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	object := buffer.Get(int(a.size))
+	defer buffer.Put(object)
+	copy(object, a.header)
+	for _, p := range a.pieces {
+		at := p.merged.Start
+		for _, e := range p.inputs {
+			if err := in.read(object[at:at+e.Size], e); err != nil {
+				return err
+			}
+			at += e.Size
+		}
+	}
+	if err := m.store(ctx, a.id, object); err != nil {
+		return err
+	}
+	m.metrics.mergedBytes.Add(float64(a.size))
+	return nil
+}

@@ -1,0 +1,128 @@
+package tiering
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"varve/index"
+	"varve/protocol/buffer"
+	"varve/storage/segment"
+)
+
+// parallelSpools bounds a merge's downloads, and so their memory.
+const parallelSpools = 8
+
+// inputs gives a merge random access to the segments that it reads. Those with
+// no local copy are downloaded, each in a few large requests, to a spool file.
+type inputs struct {
+	*Tiers
+	local   map[segment.ID]source
+	spooled map[segment.ID]int64 // what to add to a position in the segment, for one in spool
+	spool   *os.File
+}
+
+func (t *Tiers) openInputs(ctx context.Context, pieces []piece) (*inputs, error) {
+	in := &inputs{Tiers: t, local: map[segment.ID]source{}, spooled: map[segment.ID]int64{}}
+	var missing []index.Extent
+	for _, cover := range covers(pieces) {
+		if from, found, _ := t.openLocal(cover); found {
+			in.local[cover.Segment] = from
+		} else {
+			missing = append(missing, cover)
+		}
+	}
+	if len(missing) > 0 {
+		if err := in.download(ctx, missing); err != nil {
+			in.close()
+			return nil, err
+		}
+	}
+	return in, nil
+}
+
+// covers gives, for each segment that pieces read, the range that holds it all.
+func covers(pieces []piece) map[segment.ID]index.Extent {
+	covers := map[segment.ID]index.Extent{}
+	for _, p := range pieces {
+		for _, e := range p.inputs {
+			start, end := e.Start, e.End()
+			if cover, seen := covers[e.Segment]; seen {
+				start, end = min(start, cover.Start), max(end, cover.End())
+			}
+			covers[e.Segment] = index.Extent{Segment: e.Segment, Start: start, Size: end - start}
+		}
+	}
+	return covers
+}
+
+func (in *inputs) download(ctx context.Context, covers []index.Extent) (err error) {
+	if in.spool, err = os.CreateTemp(in.cfg.Dir, "merge-"); err != nil {
+		return diskError(err)
+	}
+	downloads, ctx := errgroup.WithContext(ctx)
+	downloads.SetLimit(parallelSpools)
+	var size int64
+	for _, cover := range covers {
+		id, shift := cover.Segment, size-cover.Start
+		in.spooled[id], size = shift, size+cover.Size
+		for start := cover.Start; start < cover.End(); start += in.sizes.request {
+			downloads.Go(func() error {
+				data := buffer.Get(int(min(in.sizes.request, cover.End()-start)))
+				defer buffer.Put(data)
+				if err := in.fetch(ctx, id, data, start); err != nil {
+					return err
+				}
+				_, err := in.spool.WriteAt(data, start+shift)
+				return diskError(err)
+			})
+		}
+	}
+	return downloads.Wait()
+}
+
+func diskError(err error) error {
+	if err != nil {
+		return fmt.Errorf("merging needs room in the data directory, whose disk is full or failing: %w", err)
+	}
+	return nil
+}
+
+// read fills dst with an extent's batches, checked and placed at their offsets.
+func (in *inputs) read(dst []byte, e index.Extent) error {
+	from, isLocal := in.local[e.Segment]
+	if isLocal {
+		if err := from.readAt(dst, e.Start); err != nil {
+			return err
+		}
+	} else if _, err := in.spool.ReadAt(dst, e.Start+in.spooled[e.Segment]); err != nil {
+		return diskError(err)
+	}
+	switch err := placeExtent(dst, e); {
+	case err == nil:
+		return nil
+	case isLocal:
+		return from.blame(err)
+	default:
+		return in.damage(e.Segment, err)
+	}
+}
+
+func (in *inputs) ids() []segment.ID {
+	ids := slices.AppendSeq(slices.Collect(maps.Keys(in.local)), maps.Keys(in.spooled))
+	slices.SortFunc(ids, segment.ID.Compare)
+	return ids
+}
+
+func (in *inputs) close() {
+	for _, from := range in.local {
+		from.close(0)
+	}
+	if in.spool != nil {
+		_, _ = in.spool.Close(), os.Remove(in.spool.Name()) // the next start removes what is left
+	}
+}

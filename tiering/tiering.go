@@ -1,0 +1,187 @@
+// Package tiering moves record batches between memory, the local disk and the
+// bucket: it seals and uploads what is produced, finds what is fetched, merges
+// fresh segments into archives, and expires and collects what is no longer wanted.
+package tiering
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"varve/index"
+	"varve/storage/cluster"
+	"varve/storage/journal"
+	"varve/storage/objstore"
+	"varve/storage/segment"
+)
+
+// Config is what Tiers is made of.
+type Config struct {
+	Cluster      cluster.ID
+	Bucket       *objstore.Store
+	JournalStore *objstore.Store // where inline segments are
+	Journal      *journal.Journal
+	Index        *index.Index
+
+	Dir       string // for cached segments and spool files; empty at the start
+	CacheSize int64
+	// SegmentSize is the size of a full uploaded segment. Every other size and
+	// budget is a multiple of it; see sizes.
+	SegmentSize   int64
+	MergeInterval time.Duration
+	DeleteGrace   time.Duration
+
+	Log     *zap.Logger
+	Metrics prometheus.Registerer
+}
+
+// sizes are the limits in bytes. Each comment gives the value by default.
+type sizes struct {
+	inline      int64 // 512 KiB: the largest segment that travels in an entry
+	uncommitted int64 // 128 MiB: produced to this frontend and not yet answered
+	hot         int64 // 64 MiB: of memory, for whole fresh segments
+	cold        int64 // 160 MiB: of memory, for ranges read from the bucket
+	request     int64 // 4 MiB: the largest ranged read
+	gap         int64 // 128 KiB: read for nothing to save a request
+
+	archive      int64 // 32 MiB: an archive
+	window       int64 // 256 MiB: the fresh segments of one merge
+	inlineWindow int64 // 16 MiB: unmerged inline bytes that start a merge
+	smallRun     int64 // 128 KiB: a run shorter than this is merged again
+	longExtent   int64 // 512 KiB: extents this long are not worth rewriting
+	unmerged     int64 // 3 GiB: the debt at which produce waits for merge
+}
+
+func sizesFor(segment int64) sizes {
+	return sizes{
+		inline: min(segment/32, 512<<10), uncommitted: 8 * segment, hot: 4 * segment, cold: 10 * segment,
+		request: segment / 4, gap: segment / 128,
+		archive: 2 * segment, window: 16 * segment, inlineWindow: segment,
+		smallRun: segment / 128, longExtent: segment / 32, unmerged: 192 * segment,
+	}
+}
+
+// Tiers is one frontend's access to stored batches.
+type Tiers struct {
+	cfg     Config
+	sizes   sizes
+	index   *index.Index
+	log     *zap.Logger
+	metrics *metrics
+	disk    *disk
+	memory  *memory
+	merger  *merger
+	// Requests that a reader waits for have slots apart from reading ahead.
+	urgentSlots, aheadSlots chan struct{}
+
+	ctx    context.Context // ends with Close
+	cancel context.CancelFunc
+	tasks  sync.WaitGroup
+
+	mu     sync.Mutex // guards writer
+	writer *Writer
+}
+
+// New starts the tiers. Call it before the journal is started, and Close after
+// the journal has stopped.
+func New(cfg Config) *Tiers {
+	t := &Tiers{
+		cfg: cfg, sizes: sizesFor(cfg.SegmentSize), index: cfg.Index, log: cfg.Log,
+		urgentSlots: make(chan struct{}, parallelReads), aheadSlots: make(chan struct{}, parallelReads),
+	}
+	t.ctx, t.cancel = context.WithCancel(context.Background())
+	t.disk = newDisk(cfg.Dir, cfg.CacheSize, cfg.Log)
+	t.memory = newMemory(t.sizes.hot, t.sizes.cold)
+	t.merger = &merger{Tiers: t, turn: make(chan struct{}, 1)}
+	t.metrics = newMetrics(cfg.Metrics, t)
+	cfg.Journal.Handle(mergeService, t.merger.serve)
+	cfg.Journal.WhileLeading(t.planMerges)
+	cfg.Journal.WhileLeading(t.keepHouse)
+	t.tasks.Go(t.tidyCaches)
+	return t
+}
+
+// Close gives up what is in flight and waits for every goroutine.
+func (t *Tiers) Close() {
+	t.mu.Lock() // nothing starts a task once it sees the context ended
+	t.cancel()
+	t.mu.Unlock()
+	t.tasks.Wait()
+	t.disk.close()
+}
+
+// spawn runs a task that Close waits for, and reports whether it does.
+func (t *Tiers) spawn(task func()) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ctx.Err() != nil {
+		return false
+	}
+	t.tasks.Go(task)
+	return true
+}
+
+// tidyCaches lets go of copies that nobody will read.
+func (t *Tiers) tidyCaches() {
+	var seen journal.Position
+	for sleep(t.ctx, time.Second) {
+		t.memory.expire()
+		if position := t.cfg.Journal.Position(); position != seen {
+			seen = position
+			t.memory.dropHot(t.isDead)
+			t.disk.review(t.index)
+		}
+	}
+}
+
+func (t *Tiers) isDead(id segment.ID) bool {
+	row, err := t.index.Segment(id)
+	if row == nil {
+		// An inline segment is in memory a moment before it is in the index.
+		return err == nil && (id.Kind != segment.Inline || journal.Position(id.Number) <= t.cfg.Journal.Position())
+	}
+	return row.Dead()
+}
+
+func (t *Tiers) storeOf(id segment.ID) *objstore.Store {
+	if id.Kind == segment.Inline {
+		return t.cfg.JournalStore
+	}
+	return t.cfg.Bucket
+}
+
+// DamageError means that an object in shared storage is missing, or is not what
+// was written. Its records are neither served nor skipped.
+type DamageError struct {
+	Segment segment.ID
+	Store   string
+	Err     error
+}
+
+func (e *DamageError) Error() string {
+	return fmt.Sprintf("object %s in %s is damaged: %v", e.Segment.Key(), e.Store, e.Err)
+}
+
+func (e *DamageError) Unwrap() error { return e.Err }
+
+func (t *Tiers) damage(id segment.ID, err error) error {
+	t.metrics.damaged.Inc()
+	err = &DamageError{id, t.storeOf(id).String(), err}
+	t.log.Error("records cannot be read; restore the object from a backup, or delete the records", zap.Error(err))
+	return err
+}
+
+// sleep reports whether ctx is still live after d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
