@@ -43,10 +43,11 @@ type suspicion struct {
 func (j *Journal) run(ctx context.Context) error {
 	s := suspicion{term: j.head.Term}
 	for current := true; ; current = false {
+		followed := j.head.Term
 		linked, cause := j.follow(ctx)
 		if linked {
 			j.log.Info("lost the sequencer", zap.Error(cause))
-			s = suspicion{term: s.term}
+			s = suspicion{term: followed}
 		}
 		if linked || !current {
 			if err := j.catchUp(ctx, cause); err != nil {
