@@ -36,6 +36,20 @@ type suspicion struct {
 	seen       Position
 	movedAt    time.Time // when it last proved to be writing
 	deferUntil time.Time
+	// contested is set once the role has changed hands, or this frontend has
+	// stood for it, with no link to a sequencer since.
+	contested bool
+}
+
+// next starts afresh in a new term. In a contest the claim itself counts as
+// writing: otherwise frontends that are cut off from each other, and have little
+// to write, would depose each other for every command.
+func (s *suspicion) next(term Term) {
+	contested := s.contested
+	*s = suspicion{term: term, deferUntil: time.Now().Add(deference), contested: true}
+	if contested {
+		s.movedAt = time.Now()
+	}
 }
 
 // run follows the sequencer while there is one in reach, and otherwise reads the
@@ -56,7 +70,7 @@ func (j *Journal) run(ctx context.Context) error {
 		}
 		switch {
 		case j.head.Term != s.term:
-			s = suspicion{term: j.head.Term, deferUntil: time.Now().Add(deference)}
+			s.next(j.head.Term)
 			continue
 		case errors.Is(cause, errHandedOver):
 		case linked:
@@ -74,6 +88,7 @@ func (j *Journal) run(ctx context.Context) error {
 		if j.head.Sequencer.Node == j.endpoint.ID {
 			s = suspicion{term: j.head.Term}
 		}
+		s.contested = true
 	}
 }
 
