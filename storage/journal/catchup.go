@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -16,9 +17,11 @@ import (
 
 const (
 	// Entries are read in windows that grow while they come back full.
-	firstWindow    = 2
+	firstWindow    = 4
 	maxWindow      = 64
 	maxWindowBytes = 32 << 20
+	// endMargin empty slots in a row are the end, so one lost entry never is.
+	endMargin = 2
 
 	// maxRebuilds is how often one catch-up rebuilds a diverged state before it
 	// concludes that the fault is in the stores.
@@ -108,7 +111,10 @@ func (j *Journal) readToEnd(ctx context.Context) error {
 		case found == window:
 			window = max(firstWindow, min(8*window, maxWindow, maxWindowBytes*found/bytes))
 		case !slices.ContainsFunc(objects[found:], func(o []byte) bool { return o != nil }):
-			return nil
+			if window-found >= endMargin {
+				return nil
+			}
+			window = firstWindow
 		case gap == j.head.Position+1:
 			// Claiming the hole would fork history.
 			return fmt.Errorf("%s is missing from %s although later entries exist: restore it from a backup", EntryKey(gap), j.cfg.Store)
@@ -199,7 +205,7 @@ func listNumbered(ctx context.Context, store *objstore.Store, folder string) ([]
 			all = append(all, numbered{p, object.Size})
 		}
 	}
-	slices.SortFunc(all, func(a, b numbered) int { return int(a.position) - int(b.position) })
+	slices.SortFunc(all, func(a, b numbered) int { return cmp.Compare(a.position, b.position) })
 	return all, nil
 }
 
