@@ -180,12 +180,29 @@ func (j *Journal) checkAnchor(ctx context.Context, saved string) error {
 		return err
 	}
 	if objects[0] == nil {
-		return fmt.Errorf("the journal in %s ends before entry %d, which is in %s: it has lost data or is the wrong one", j.cfg.Store, p, saved)
+		return j.endsBefore(p, saved)
 	}
 	if sum := sha256.Sum256(objects[0]); hash(sum[:]) != j.head.Hash {
 		return fmt.Errorf("%s in %s is not the entry that is in %s", EntryKey(p), j.cfg.Store, saved)
 	}
 	return nil
+}
+
+// checkReaches makes sure that the journal goes as far as a checkpoint that was
+// not loaded, because it is damaged or the local index was used instead.
+func (j *Journal) checkReaches(ctx context.Context, checkpoint Position) error {
+	if j.head.Position >= checkpoint {
+		return nil
+	}
+	// It may have been taken since we found the end.
+	if err := j.catchUp(ctx, nil); err != nil || j.head.Position >= checkpoint {
+		return err
+	}
+	return j.endsBefore(checkpoint, "a checkpoint in "+j.cfg.Bucket.String())
+}
+
+func (j *Journal) endsBefore(p Position, saved string) error {
+	return fmt.Errorf("the journal in %s ends before entry %d, which is in %s: it has lost data or is the wrong one", j.cfg.Store, p, saved)
 }
 
 // numbered is an object whose name is a position.

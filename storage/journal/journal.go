@@ -123,7 +123,15 @@ func (j *Journal) Start(ctx context.Context) error {
 	first.Go(func() error { return j.endpoint.Publish(firstCtx) })
 	first.Go(func() error { return j.clock.measure(firstCtx) })
 	first.Go(func() error { return j.resume(firstCtx) })
+	var checkpoints []numbered
+	first.Go(func() (err error) {
+		checkpoints, err = listNumbered(firstCtx, j.cfg.Bucket, checkpointFolder)
+		return err
+	})
 	if err := first.Wait(); err != nil {
+		return err
+	}
+	if err := j.checkReaches(ctx, highest(checkpoints)); err != nil {
 		return err
 	}
 	j.publishedAt = time.Now()
