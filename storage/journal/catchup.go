@@ -71,6 +71,9 @@ func (j *Journal) catchUp(ctx context.Context, cause error) error {
 		if err == nil {
 			err = j.readToEnd(ctx)
 		}
+		if err == nil {
+			err = j.checkRules()
+		}
 		if !needsReload(err) {
 			if err == nil {
 				j.setDamaged(false)

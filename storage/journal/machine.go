@@ -97,7 +97,17 @@ func (j *Journal) apply(e *sealed) error {
 	return nil
 }
 
+func (j *Journal) checkRules() error {
+	if j.head.Rules > j.cfg.Machine.KnownRules() {
+		return fmt.Errorf("the journal follows version %d of the rules: %w", j.head.Rules, codec.ErrNewer)
+	}
+	return nil
+}
+
 func (j *Journal) checkSuccessor(e *sealed) error {
+	if err := j.checkRules(); err != nil {
+		return err
+	}
 	h := &j.head
 	term := h.Term
 	if e.isClaim() {
@@ -106,8 +116,6 @@ func (j *Journal) checkSuccessor(e *sealed) error {
 	switch {
 	case e.Cluster != h.Cluster:
 		return fmt.Errorf("entry %d in %s belongs to cluster %s, not %s", e.Position, j.cfg.Store, e.Cluster, h.Cluster)
-	case h.Rules > j.cfg.Machine.KnownRules():
-		return fmt.Errorf("the journal follows version %d of the rules: %w", h.Rules, codec.ErrNewer)
 	case e.Position != h.Position+1 || e.Previous != h.Hash || e.Term != term:
 		return fmt.Errorf("%w: entry %d does not follow the entry that was applied at %d", errDiverged, e.Position, h.Position)
 	case e.Results != h.Results:
