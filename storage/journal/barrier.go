@@ -14,8 +14,9 @@ const (
 )
 
 var (
-	errStarting = errors.New("starting: looking for the sequencer")
-	errStale    = errors.New("could not confirm the end of the journal for 10 s: the store is not answering")
+	errStarting   = errors.New("starting: looking for the sequencer")
+	errRebuilding = errors.New("loading the index from a checkpoint")
+	errStale      = errors.New("could not confirm the end of the journal for 10 s: the store is not answering")
 )
 
 // barriers numbers the barriers that this frontend asks for. One proof serves
@@ -28,6 +29,9 @@ type barriers struct {
 type readiness struct {
 	trouble error // why the election says no
 	stale   bool  // a barrier has waited for too long
+	// damaged is set while the machine is being rebuilt, which may take it back
+	// to a state older than clients have seen.
+	damaged bool
 	// serving is closed when the frontend stops being ready. It is nil while
 	// the frontend is not.
 	serving chan struct{}
@@ -77,6 +81,9 @@ func (j *Journal) Serving(ctx context.Context) (<-chan struct{}, error) {
 func (r *readiness) whyNotReady() error {
 	if r.stale && !errors.Is(r.trouble, ErrClosed) {
 		return errStale
+	}
+	if r.damaged && r.trouble == nil {
+		return errRebuilding
 	}
 	return r.trouble
 }

@@ -93,6 +93,7 @@ func (j *Journal) setDamaged(damaged bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.damaged = damaged
+	j.updateServing()
 }
 
 func (j *Journal) readToEnd(ctx context.Context) error {

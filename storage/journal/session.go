@@ -50,7 +50,6 @@ type membership struct {
 	attempt uint64   // of the current or next session
 	waiting int      // goroutines in want
 	leaving bool
-	damaged bool // the machine awaits a rebuild
 }
 
 // Session gives the current session, waiting for one if need be.
