@@ -232,10 +232,9 @@ func (j *Journal) attach(r route) {
 		return
 	}
 	j.setTrouble(nil)
-	if j.session != nil {
-		for _, p := range j.session.pending {
-			r.propose(&p.parcel)
-		}
+	if s := j.session; s != nil {
+		s.forwarded, s.forwardedBytes = 0, 0
+		s.forward()
 	}
 	j.sendErrand()
 	if j.asked > j.proved {

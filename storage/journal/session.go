@@ -22,6 +22,11 @@ var (
 	ErrTooLarge = errors.New("too large for one journal entry")
 )
 
+// maxForwarded bounds the bytes of a session's commands that are with the
+// sequencer. Resending all that an outage has piled up would overflow the link,
+// and do so again on each new one.
+const maxForwarded = 16 << 20
+
 // Session is one registration of this frontend. Its commands take effect in the
 // order submitted, exactly once, across any change of sequencer. It ends if the
 // frontend is retired, or has to skip past an answer by loading a checkpoint.
@@ -34,6 +39,8 @@ type Session struct {
 	// Guarded by j.mu.
 	counter uint64
 	pending []*Proposal // unanswered, with consecutive counters
+	// So many of them, of so many bytes, have gone down the present route.
+	forwarded, forwardedBytes int
 }
 
 // Proposal is a submitted command.
@@ -104,11 +111,20 @@ func (s *Session) submit(term Term, payload, inline []byte) *Proposal {
 	p.parcel = parcel{command{forMachine, s.Incarnation, s.counter, term, payload, uint32(len(inline))}, inline}
 	s.pending = append(s.pending, p)
 	if j.route != nil {
-		j.route.propose(&p.parcel)
+		s.forward()
 	} else {
 		j.demand.raise()
 	}
 	return p
+}
+
+// forward sends the sequencer, if there is one, what it has room for.
+func (s *Session) forward() {
+	for s.j.route != nil && s.forwarded < len(s.pending) && s.forwardedBytes < maxForwarded {
+		p := &s.pending[s.forwarded].parcel
+		s.forwarded, s.forwardedBytes = s.forwarded+1, s.forwardedBytes+p.size()
+		s.j.route.propose(p)
+	}
 }
 
 // Done is closed once Wait would not block.
@@ -141,11 +157,15 @@ func (s *Session) answer(d *Decision, results []any) {
 	// Commands that were counted but not applied belonged to an earlier term.
 	if m := s.j.head.member(s.Incarnation); m != nil {
 		s.settleThrough(m.Counter, nil, ErrDeposed)
+		s.forward()
 	}
 }
 
 func (s *Session) settleThrough(counter uint64, result any, err error) {
 	for len(s.pending) > 0 && s.pending[0].Counter <= counter {
+		if s.forwarded > 0 {
+			s.forwarded, s.forwardedBytes = s.forwarded-1, s.forwardedBytes-s.pending[0].size()
+		}
 		s.pending[0].settle(result, err)
 		s.pending[0], s.pending = nil, s.pending[1:]
 	}
