@@ -96,6 +96,9 @@ func found(ctx context.Context, bucket, journal *objstore.Store) (marker, error)
 	if journal == bucket {
 		return create(ctx, bucket, marker{ID: id})
 	}
+	if journal.String() == bucket.String() {
+		return marker{}, fmt.Errorf("--journal and --bucket both name %s: drop --journal", bucket)
+	}
 	twin, err := create(ctx, journal, marker{id, holdsJournal, bucket.String()})
 	if err != nil {
 		return marker{}, err
