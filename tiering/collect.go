@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"go.uber.org/zap"
+
 	"varve/index"
 	"varve/storage/journal"
 	"varve/storage/segment"
@@ -89,6 +91,7 @@ func (c *collector) condemnOrphans(ctx context.Context, kind segment.Kind, now t
 		}
 	}
 	for orphans := range slices.Chunk(orphans, maxCollected) {
+		c.log.Debug("condemning orphans", zap.Int("objects", len(orphans)))
 		if _, err := index.ProposeIn(ctx, c.office, &index.Condemn{Segments: orphans}); err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
 	"varve/index"
@@ -66,6 +67,7 @@ func (m *merger) merge(ctx context.Context, j job) error {
 		return err
 	}
 	if adopted := m.worthKeeping(runs); len(adopted) > 0 {
+		m.log.Debug("keeping segments that are already in long extents", zap.Int("segments", len(adopted)))
 		if _, err := index.Submit(session, &index.Adopt{Segments: adopted}, nil).Wait(ctx); err != nil {
 			return err
 		}

@@ -211,6 +211,7 @@ func (p *planner) chooseChore() job {
 	}
 	for i, l := range levels {
 		if len(l.merges) >= fanIn {
+			p.log.Debug("merging small extents again", zap.Int("level", i), zap.Int("segments", len(l.ids)))
 			return job{Level: index.Level(i + 1), Inputs: l.ids}
 		}
 	}
@@ -219,5 +220,8 @@ func (p *planner) chooseChore() job {
 		return s.Level != index.Fresh && s.Shrank != 0 &&
 			(since > p.cfg.DeleteGrace && s.Live <= s.Size/2 || since > sparseGraces*p.cfg.DeleteGrace)
 	}))
+	if len(sparse) > 0 {
+		p.log.Debug("reclaiming dead space", zap.Int("segments", len(sparse)))
+	}
 	return job{Level: 1, Inputs: sparse}
 }
