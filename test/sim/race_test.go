@@ -1,0 +1,5 @@
+//go:build race
+
+package sim
+
+func init() { slowdown = 20 }
