@@ -73,6 +73,8 @@ func (m *Commit) apply(a *applier) *Placements {
 		var stored bool
 		if result.Each[i], stored = a.place(b, e); stored {
 			row.Live += e.Size
+		} else {
+			row.Shrank = a.Time
 		}
 		start += e.Size
 	}

@@ -33,8 +33,8 @@ type Segment struct {
 	Born journal.Position
 	// Oldest and Newest bound the Committed times of its extents.
 	Oldest, Newest int64
-	// Shrank is when it first let go of an extent or, once it is dead, when it
-	// died. It is zero for a segment that is whole.
+	// Shrank is when it first held bytes that no extent refers to or, once it is
+	// dead, when it died. It is zero for a segment that is whole.
 	Shrank int64
 }
 
