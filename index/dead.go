@@ -30,7 +30,8 @@ func (s *state) nameIsSpent(id segment.ID) bool {
 	return id.Number == 0 || spent != nil && id.Number <= spent.Last
 }
 
-// takeName spends a name and all before it, and reports whether it was unspent.
+// takeName spends a name and all before it, and reports whether it was neither
+// spent nor listed as dead.
 func (a *applier) takeName(id segment.ID) bool {
 	if a.nameIsSpent(id) {
 		return false
@@ -45,12 +46,13 @@ func (a *applier) takeName(id segment.ID) bool {
 		}
 	}
 	a.series.put(key, &series{id.Number})
-	return true
+	return a.segments.get(id) == nil
 }
 
+// isMember counts one that this entry retires, if it still has commands in it.
 func (a *applier) isMember(in journal.Incarnation) bool {
 	_, found := slices.BinarySearch(a.Members, in)
-	return found
+	return found || slices.ContainsFunc(a.Commands, func(c journal.Decided) bool { return c.Proposer == in })
 }
 
 // Condemn lists as dead those of the given objects that nothing refers to, and
