@@ -37,8 +37,32 @@ func (d database) get(key []byte, use func(value []byte) error) error {
 		if value := rows.Get(key); value != nil {
 			return use(bytes.Clone(value))
 		}
-		return nil
+		return checkAbsent(rows.Cursor(), key)
 	})
+}
+
+// checkAbsent shows that a key was not lost to damage: the rows on either side
+// of where it would be are intact and in order. A segment that seems to have no
+// row is taken for an orphan, and deleted.
+func checkAbsent(rows *bolt.Cursor, key []byte) error {
+	var before, after row
+	if after.key, after.value = rows.Seek(key); after.key == nil {
+		before.key, before.value = rows.Last()
+	} else {
+		before.key, before.value = rows.Prev()
+	}
+	if before.key != nil && bytes.Compare(before.key, key) >= 0 || after.key != nil && bytes.Compare(after.key, key) <= 0 {
+		return fmt.Errorf("%w: the rows around %x are out of order", codec.ErrCorrupt, key)
+	}
+	for _, neighbour := range [...]row{before, after} {
+		if neighbour.key == nil {
+			continue
+		}
+		if _, err := openValue(neighbour.key, neighbour.value); err != nil {
+			return fmt.Errorf("row %x: %w", neighbour.key, err)
+		}
+	}
+	return nil
 }
 
 // each shows use every row, in order of key. The slices must not be kept.
