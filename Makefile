@@ -28,13 +28,14 @@ lint:
 	.tools/bin/golangci-lint run ./...
 
 e2e: e2e-tools
+	@test/install-tools.sh kafka
 	$(E2E) ./test/e2e/...
 
 e2e-ci: e2e-tools
 	$(E2E) -run '^Test($(E2E_CI))' ./test/e2e/...
 
 e2e-tools:
-	@test/install-tools.sh minio kcat haproxy
+	@test/install-tools.sh minio kcat haproxy etcd docker-compose
 
 bench:
 	@test/install-tools.sh minio

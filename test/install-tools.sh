@@ -3,7 +3,7 @@
 # A tool that is already there costs nothing, so make runs this every time.
 set -eu
 
-usage="usage: $0 [minio] [golangci-lint] [kcat] [haproxy]"
+usage="usage: $0 [minio] [golangci-lint] [kcat] [haproxy] [kafka] [etcd] [docker-compose]"
 lint_version=2.12.2
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
@@ -32,17 +32,32 @@ from_apt() {
 		link_from_path "$1"
 }
 
+from_maven() {
+	have java && have mvn && rm -rf "$tools/kafka" &&
+		mvn --batch-mode --quiet --file "$tools/../test/kafka/pom.xml" dependency:copy-dependencies \
+			-DincludeScope=runtime -DoutputDirectory="$tools/kafka/libs" >&2 &&
+		ln -sf ../../test/kafka/node.sh "$tools/bin/kafka-node" &&
+		ln -sf ../../test/kafka/tool.sh "$tools/bin/kafka"
+}
+
 install() {
 	case $1 in
 	minio)
 		link_from_path minio || from_conda minio minio-server ||
 			missing minio "put a MinIO server on PATH, or install micromamba and this script fetches conda-forge's minio-server"
 		;;
+	etcd | docker-compose)
+		link_from_path "$1" || from_conda "$1" "$1" ||
+			missing "$1" "put it on PATH, or install micromamba and this script fetches it from conda-forge"
+		;;
 	golangci-lint)
 		# Not taken from PATH: each release finds different faults.
 		from_conda golangci-lint "golangci-lint=$lint_version" ||
 			GOBIN=$tools/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$lint_version" ||
 			missing golangci-lint "put version $lint_version at $tools/bin/golangci-lint"
+		;;
+	kafka)
+		from_maven || missing kafka "install Java 17 or later and Maven, and this script fetches Apache Kafka's jars"
 		;;
 	kcat | haproxy)
 		link_from_path "$1" || from_apt "$1" ||
@@ -55,7 +70,7 @@ install() {
 	esac
 }
 
-[ $# -gt 0 ] || set -- minio golangci-lint kcat haproxy
+[ $# -gt 0 ] || set -- minio golangci-lint kcat haproxy kafka etcd docker-compose
 mkdir -p "$tools/bin"
 for tool; do
 	[ -x "$tools/bin/$tool" ] || install "$tool"
