@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 )
 
 // Frontend is a `varve serve` that keeps its addresses and data directory
@@ -13,14 +14,16 @@ import (
 // concurrent use.
 type Frontend struct {
 	*Process // the latest run
+	Endpoint
 
-	Bucket              string
-	DataDir             string
-	KafkaAddr, HTTPAddr string
-	Flags               []string
-	Env                 []string // a later entry overrides an earlier one
+	Bucket   string
+	DataDir  string
+	HTTPAddr string
+	Flags    []string
+	Env      []string // a later entry overrides an earlier one
 
 	rig *Rig
+	pid atomic.Int64 // of the latest run, for the relays
 }
 
 // NewFrontend prepares a frontend on a bucket URL, without starting it.
@@ -32,14 +35,7 @@ func (r *Rig) NewFrontend(bucket string, flags ...string) (*Frontend, error) {
 		Env:     StoreEnv(),
 		rig:     r,
 	}
-	var err error
-	if f.KafkaAddr, err = r.Addr(); err != nil {
-		return nil, err
-	}
-	if f.HTTPAddr, err = r.Addr(); err != nil {
-		return nil, err
-	}
-	return f, nil
+	return f, r.addrs(&f.KafkaAddr, &f.HTTPAddr)
 }
 
 // Launch starts a run and does not wait for it.
@@ -50,8 +46,11 @@ func (f *Frontend) Launch() (err error) {
 	}
 	// Listeners that no test dials take any port, so that frontends can share a host.
 	env := []string{"VARVE_NATIVE_LISTEN=127.0.0.1:0", "VARVE_PEER_LISTEN=127.0.0.1:0"}
-	f.Process, err = f.rig.Run(f.rig.binary, append(args, f.Flags...), append(env, f.Env...))
-	return err
+	if f.Process, err = f.rig.Run(f.rig.binary, append(args, f.Flags...), append(env, f.Env...)); err != nil {
+		return err
+	}
+	f.pid.Store(int64(f.cmd.Process.Pid))
+	return nil
 }
 
 // Start starts a run and waits until it is ready.

@@ -2,21 +2,48 @@ package rig
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Client returns a franz-go client of this frontend. The caller closes it.
-func (f *Frontend) Client(opts ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers(f.KafkaAddr)}, opts...)...)
+// Endpoint is where Kafka clients connect: a frontend or a balancer.
+type Endpoint struct {
+	KafkaAddr string
+
+	// behindBalancer marks a frontend that wants a PROXY header, and
+	// advertises an address other than its own.
+	behindBalancer bool
+}
+
+// Client returns a franz-go client of this endpoint and no other. The caller closes it.
+func (e *Endpoint) Client(opts ...kgo.Opt) (*kgo.Client, error) {
+	own := []kgo.Opt{kgo.SeedBrokers(e.KafkaAddr)}
+	if e.behindBalancer {
+		own = append(own, kgo.Dialer(e.dialAsBalancer))
+	}
+	return kgo.NewClient(append(own, opts...)...)
+}
+
+func (e *Endpoint) dialAsBalancer(ctx context.Context, network, _ string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, e.KafkaAddr)
+	if err != nil {
+		return nil, err
+	}
+	from, to := conn.LocalAddr().(*net.TCPAddr), conn.RemoteAddr().(*net.TCPAddr)
+	if _, err := fmt.Fprintf(conn, "PROXY TCP4 %s %s %d %d\r\n", from.IP, to.IP, from.Port, to.Port); err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return conn, nil
 }
 
 // CreateTopic makes a topic with default settings.
-func (f *Frontend) CreateTopic(ctx context.Context, topic string, partitions int32) error {
-	client, err := f.Client()
+func (e *Endpoint) CreateTopic(ctx context.Context, topic string, partitions int32) error {
+	client, err := e.Client()
 	if err != nil {
 		return err
 	}
@@ -28,8 +55,8 @@ func (f *Frontend) CreateTopic(ctx context.Context, topic string, partitions int
 }
 
 // Records sums the end offsets of a topic's partitions.
-func (f *Frontend) Records(ctx context.Context, topic string) (int64, error) {
-	client, err := f.Client()
+func (e *Endpoint) Records(ctx context.Context, topic string) (int64, error) {
+	client, err := e.Client()
 	if err != nil {
 		return 0, err
 	}
@@ -48,8 +75,8 @@ func (f *Frontend) Records(ctx context.Context, topic string) (int64, error) {
 
 // Consume reads the first n records of a topic with a default consumer. It
 // stops at the first error, from the broker or from each.
-func (f *Frontend) Consume(ctx context.Context, topic string, n int64, each func(*kgo.Record) error) error {
-	client, err := f.Client(kgo.ConsumeTopics(topic))
+func (e *Endpoint) Consume(ctx context.Context, topic string, n int64, each func(*kgo.Record) error) error {
+	client, err := e.Client(kgo.ConsumeTopics(topic))
 	if err != nil {
 		return err
 	}

@@ -113,9 +113,17 @@ func (p *Process) tail() string {
 
 // awaitOK polls a URL that the process serves until it answers 200.
 func (p *Process) awaitOK(url string) error {
-	deadline := time.Now().Add(patience)
-	for {
+	return p.await(func() error {
 		_, err := get(url)
+		return err
+	})
+}
+
+// await polls until check finds nothing wrong, for as long as the process runs.
+func (p *Process) await(check func() error) error {
+	deadline := time.Now().Add(patience)
+	for began := time.Now(); ; {
+		err := check()
 		if err == nil {
 			return nil
 		}
@@ -125,7 +133,7 @@ func (p *Process) awaitOK(url string) error {
 		select {
 		case <-p.exited:
 			return fmt.Errorf("%s ended (%v) before it was ready:\n%s", p.name, p.cmd.ProcessState, p.tail())
-		case <-time.After(5 * time.Millisecond):
+		case <-time.After(5*time.Millisecond + time.Since(began)/50):
 		}
 	}
 }

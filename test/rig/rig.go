@@ -1,11 +1,11 @@
 // Package rig runs real processes on loopback for end-to-end tests and
-// benchmarks: MinIO, and frontends that can be stopped, killed, frozen and wiped.
+// benchmarks: MinIO, etcd, frontends that can be stopped, killed, frozen and
+// wiped, and a whole [Cluster] behind HAProxy.
 package rig
 
 import (
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -24,7 +24,7 @@ type Rig struct {
 
 	mu        sync.Mutex // guards all below
 	processes []*Process
-	ports     []io.Closer
+	closers   []func()
 	names     int
 }
 
@@ -37,13 +37,21 @@ func Build(dir string) (string, error) {
 	return binary, nil
 }
 
-// Tool returns the path of a program that test/install-tools.sh has installed.
-func Tool(name string) (string, error) {
+var moduleRoot = sync.OnceValues(func() (string, error) {
 	gomod, err := exec.Command("go", "env", "GOMOD").Output()
 	if err != nil {
 		return "", fmt.Errorf("find the module: %w", err)
 	}
-	path := filepath.Join(filepath.Dir(strings.TrimSpace(string(gomod))), ".tools", "bin", name)
+	return filepath.Dir(strings.TrimSpace(string(gomod))), nil
+})
+
+// Tool returns the path of a program that test/install-tools.sh has installed.
+func Tool(name string) (string, error) {
+	root, err := moduleRoot()
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(root, ".tools", "bin", name)
 	if _, err := os.Stat(path); err != nil {
 		return "", fmt.Errorf("%s is missing, run test/install-tools.sh %[1]s: %w", name, err)
 	}
@@ -77,12 +85,12 @@ func ForTest(t testing.TB, binary string) *Rig {
 	return r
 }
 
-// Logs returns the last lines of every process.
+// Logs returns the last lines of the latest processes.
 func (r *Rig) Logs() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var all strings.Builder
-	for _, p := range r.processes {
+	for _, p := range r.processes[max(0, len(r.processes)-20):] {
 		fmt.Fprintf(&all, "\n--- %s ---\n%s", p.name, p.tail())
 	}
 	return all.String()
@@ -91,14 +99,21 @@ func (r *Rig) Logs() string {
 // Close kills what is still running and removes the directory.
 func (r *Rig) Close() error {
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, p := range slices.Backward(r.processes) {
+	processes, closers := r.processes, r.closers
+	r.mu.Unlock()
+	for _, p := range slices.Backward(processes) {
 		p.Kill()
 	}
-	for _, port := range r.ports {
-		_ = port.Close()
+	for _, closer := range slices.Backward(closers) {
+		closer()
 	}
 	return os.RemoveAll(r.Dir)
+}
+
+func (r *Rig) onClose(closer func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.closers = append(r.closers, closer)
 }
 
 // name returns a name that is new in this rig.
@@ -119,12 +134,20 @@ func (r *Rig) Addr() (string, error) {
 		if err != nil {
 			continue
 		}
-		r.mu.Lock()
-		r.ports = append(r.ports, twin)
-		r.mu.Unlock()
+		r.onClose(func() { _ = twin.Close() })
 		if probe, err := net.Listen("tcp", addr); err == nil {
 			return addr, probe.Close()
 		}
 	}
 	return "", errors.New("found no free port on loopback")
+}
+
+// addrs fills each target with a new Addr.
+func (r *Rig) addrs(targets ...*string) (err error) {
+	for _, target := range targets {
+		if *target, err = r.Addr(); err != nil {
+			return err
+		}
+	}
+	return nil
 }

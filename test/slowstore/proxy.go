@@ -105,6 +105,13 @@ func (p *Proxy) SetFaults(f Faults) {
 	p.faults = f
 }
 
+// Faults returns the switches as they stand.
+func (p *Proxy) Faults() Faults {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.faults
+}
+
 // Close drops every connection and waits for its goroutine.
 func (p *Proxy) Close() {
 	p.stop()
