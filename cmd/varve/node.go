@@ -19,7 +19,7 @@ func (p *process) runNode(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, cfg.Bucket.Close()) }()
-	if p.journal != "" {
+	if p.journal != "" && !locate.Same(p.journal, p.bucket) {
 		options.Name = "journal"
 		if cfg.Journal, err = locate.Open(ctx, p.journal, options); err != nil {
 			return err

@@ -22,6 +22,22 @@ import (
 // Run checks a driver. Each call of open must give an empty store, such as a
 // new prefix of one bucket; the suite closes it.
 func Run(t *testing.T, open func(t *testing.T) objstore.Driver) {
+	// SDKs turn to multipart above 16 MiB, and drop conditions.
+	run(t, kind{largeSize: 17 << 20, bucket: true}, open)
+}
+
+// RunJournalOnly is Run for a store that cannot be the bucket: its objects are
+// limited in size, it has no clock, and its listings give keys only.
+func RunJournalOnly(t *testing.T, maxObjectSize int64, open func(t *testing.T) objstore.Driver) {
+	run(t, kind{largeSize: maxObjectSize}, open)
+}
+
+type kind struct {
+	largeSize int64
+	bucket    bool
+}
+
+func run(t *testing.T, k kind, open func(t *testing.T) objstore.Driver) {
 	for _, c := range []struct {
 		name string
 		test func(subject)
@@ -42,7 +58,7 @@ func Run(t *testing.T, open func(t *testing.T) objstore.Driver) {
 			ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 			defer cancel()
 			driver := open(t)
-			s := subject{t, ctx, driver, objstore.New(driver, objstore.Options{})}
+			s := subject{t, k, ctx, driver, objstore.New(driver, objstore.Options{})}
 			c.test(s)
 			s.must(driver.Close())
 		})
@@ -51,6 +67,7 @@ func Run(t *testing.T, open func(t *testing.T) objstore.Driver) {
 
 type subject struct {
 	*testing.T
+	kind
 	ctx    context.Context
 	driver objstore.Driver
 	store  *objstore.Store
@@ -110,10 +127,9 @@ func (s subject) roundTrip() {
 	s.expectKeys("", "a/b/c", "odd/a b+c%2F&é=?#", "top")
 }
 
-// largeFile passes the size at which SDKs turn to multipart and drop conditions.
 func (s subject) largeFile() {
-	const size = 17 << 20
-	data := noise(size + 100)
+	size := s.largeSize
+	data := noise(int(size) + 100)
 	name := filepath.Join(s.TempDir(), "body")
 	s.must(os.WriteFile(name, data, 0o600))
 	f, err := os.Open(name)
@@ -122,7 +138,7 @@ func (s subject) largeFile() {
 	body, err := objstore.FileBody(f, size)
 	s.must(err)
 	s.must(s.driver.Create(s.ctx, "large", body))
-	if err := s.store.Create(s.ctx, "large", objstore.NewBody(data)); !errors.Is(err, objstore.ErrExists) {
+	if err := s.store.Create(s.ctx, "large", objstore.NewBody(data[100:])); !errors.Is(err, objstore.ErrExists) {
 		s.Fatalf("second create gave %v", err)
 	}
 	s.expect("large", objstore.Range{}, data[:size])
@@ -200,7 +216,7 @@ func (s subject) folders() {
 	s.expectKeys("none/")
 	page, next, err := s.driver.List(s.ctx, "ab/", "")
 	s.must(err)
-	if len(page) != 1 || next != "" || page[0].Size != 5 {
+	if len(page) != 1 || next != "" || s.bucket && page[0].Size != 5 {
 		s.Fatalf("got %+v and token %q", page, next)
 	}
 	if modified := page[0].Modified; !modified.IsZero() && time.Since(modified).Abs() > time.Hour {
@@ -241,6 +257,12 @@ func (s subject) cancelled() {
 
 func (s subject) clock() {
 	now, err := s.driver.Now(s.ctx)
+	if !s.bucket {
+		if !errors.Is(err, objstore.ErrInvalid) {
+			s.Errorf("a store with no clock gave %v, %v", now, err)
+		}
+		return
+	}
 	s.must(err)
 	if time.Since(now).Abs() > time.Hour {
 		s.Errorf("the store's time is %v", now)

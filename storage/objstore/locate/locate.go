@@ -3,6 +3,7 @@
 //	file:///dir, or a plain path
 //	s3://bucket/prefix?endpoint=URL&region=R
 //	minio://host:port/bucket/prefix?tls=false&region=R
+//	etcd://host:port,host:port/prefix?tls=true&ca=FILE&cert=FILE&key=FILE&compact=false
 //
 // Its errors never quote the URL or a parameter's value, where someone may have
 // put a secret.
@@ -22,14 +23,18 @@ import (
 	"strconv"
 	"strings"
 
+	"go.uber.org/zap"
+
 	"varve/storage/objstore"
 	"varve/storage/objstore/dir"
+	"varve/storage/objstore/etcd"
 	"varve/storage/objstore/minio"
 	"varve/storage/objstore/s3"
 	"varve/storage/objstore/s3http"
 )
 
-const forms = "use file:///dir, s3://bucket/prefix?endpoint=URL&region=R or minio://host:port/bucket/prefix?tls=false"
+const forms = "use file:///dir, s3://bucket/prefix?endpoint=URL&region=R, minio://host:port/bucket/prefix?tls=false " +
+	"or, for the journal, etcd://host:port/prefix"
 
 var (
 	errCredentials = errors.New("credentials do not belong in the URL; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
@@ -39,14 +44,21 @@ var (
 )
 
 // Open gives the store at rawURL, and fills in o.Location. It makes a missing
-// directory, but sends no request: see [objstore.Store.CheckAccess].
+// directory, but sends no request, except to log in to etcd: see
+// [objstore.Store.CheckAccess]. Only a store named "journal" may be etcd.
 func Open(ctx context.Context, rawURL string, o objstore.Options) (*objstore.Store, error) {
 	name := cmp.Or(o.Name, "bucket")
 	t, err := parse(rawURL)
 	if err != nil {
 		return nil, fmt.Errorf("bad %s URL: %w", name, err)
 	}
-	driver, err := t.open(ctx)
+	if t.scheme == "etcd" {
+		if name != "journal" {
+			return nil, errors.New("etcd is too small to be the bucket; pass it as --journal, beside a --bucket")
+		}
+		o.MaxObjectSize = etcd.MaxObjectSize
+	}
+	driver, err := t.open(ctx, o.Log)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use %s as the %s: %w", t, name, err)
 	}
@@ -54,15 +66,25 @@ func Open(ctx context.Context, rawURL string, o objstore.Options) (*objstore.Sto
 	return objstore.New(driver, o), nil
 }
 
+// Same reports whether two URLs are spellings of one place.
+func Same(a, b string) bool {
+	first, firstErr := parse(a)
+	second, secondErr := parse(b)
+	return firstErr == nil && secondErr == nil && first.String() == second.String()
+}
+
 // A target is a parsed URL.
 type target struct {
 	scheme string
 	path   string // for file
+	etcd   etcd.Location
 	s3http.Location
 }
 
-func (t target) open(ctx context.Context) (objstore.Driver, error) {
+func (t target) open(ctx context.Context, log *zap.Logger) (objstore.Driver, error) {
 	switch t.scheme {
+	case "etcd":
+		return etcd.Open(t.etcd, log)
 	case "s3":
 		return s3.Open(ctx, t.Location)
 	case "minio":
@@ -77,6 +99,8 @@ func (t target) String() string {
 	u := url.URL{Scheme: t.scheme, Path: t.path}
 	var query []string
 	switch t.scheme {
+	case "etcd":
+		return etcdString(t.etcd)
 	case "s3":
 		u.Host, u.Path = t.Bucket, strings.TrimSuffix("/"+t.Prefix, "/")
 		if t.Endpoint != "" {
@@ -98,20 +122,23 @@ func (t target) String() string {
 
 func parse(raw string) (target, error) {
 	raw = strings.TrimSpace(raw)
-	scheme, _, isURL := strings.Cut(raw, "://")
+	scheme, rest, isURL := strings.Cut(raw, "://")
 	if first, _, _ := strings.Cut(raw, "/"); raw == "" || !isURL && strings.Contains(first, ":") {
 		return target{}, errors.New("it is neither a URL nor a path; " + forms)
 	}
 	if !isURL {
 		return parsePath(raw)
 	}
+	if strings.EqualFold(scheme, "etcd") {
+		return parseEtcd(rest)
+	}
 	// A secret may hold a slash, so url.Parse cannot be trusted to find it.
 	if strings.Contains(raw, "@") && !strings.EqualFold(scheme, "file") {
 		return target{}, errCredentials
 	}
-	u, err := url.Parse(raw)
-	if err != nil || u.Fragment != "" {
-		return target{}, errors.New("it is malformed (check the port, and escape spaces, % and #); " + forms)
+	u, err := parseURL(raw)
+	if err != nil {
+		return target{}, err
 	}
 	switch u.Scheme {
 	case "file":
@@ -122,6 +149,14 @@ func parse(raw string) (target, error) {
 		return parseMinio(u)
 	}
 	return target{}, fmt.Errorf("unknown scheme %q; %s", u.Scheme, forms)
+}
+
+func parseURL(raw string) (*url.URL, error) {
+	u, err := url.Parse(raw)
+	if err != nil || u.Fragment != "" {
+		return nil, errors.New("it is malformed (check the port, and escape spaces, % and #); " + forms)
+	}
+	return u, nil
 }
 
 func parsePath(path string) (target, error) {
@@ -169,9 +204,9 @@ func parseMinio(u *url.URL) (target, error) {
 	if err != nil {
 		return target{}, err
 	}
-	secure, err := strconv.ParseBool(strings.ToLower(cmp.Or(values["tls"], "true")))
+	secure, err := truth(values, "tls", true)
 	if err != nil {
-		return target{}, errors.New("tls must be true or false")
+		return target{}, err
 	}
 	if u.Hostname() == "" || strings.Trim(u.Path, "/") == "" {
 		return target{}, errors.New("it needs a host and a bucket, as in minio://host:port/bucket")
@@ -192,13 +227,34 @@ func inBucket(scheme, endpoint, region, path string) (target, error) {
 	if !plainWord.MatchString(region) {
 		return target{}, errors.New("region must be a name such as us-east-1")
 	}
-	if prefix = strings.Trim(prefix, "/"); prefix != "" {
-		if prefix == "." || !fs.ValidPath(prefix) {
-			return target{}, errors.New(`the prefix must be UTF-8 with no empty, "." or ".." part`)
-		}
-		prefix += "/"
+	prefix, err := cleanPrefix(prefix)
+	if err != nil {
+		return target{}, err
 	}
 	return target{scheme: scheme, Location: s3http.Location{Endpoint: endpoint, Region: region, Bucket: bucket, Prefix: prefix}}, nil
+}
+
+// cleanPrefix gives nothing, or a relative path with a slash at its end.
+func cleanPrefix(prefix string) (string, error) {
+	if prefix = strings.Trim(prefix, "/"); prefix == "" {
+		return "", nil
+	}
+	if prefix == "." || !fs.ValidPath(prefix) {
+		return "", errors.New(`the prefix must be UTF-8 with no empty, "." or ".." part`)
+	}
+	return prefix + "/", nil
+}
+
+// truth reads a parameter that is true or false.
+func truth(values map[string]string, name string, otherwise bool) (bool, error) {
+	if values[name] == "" {
+		return otherwise, nil
+	}
+	value, err := strconv.ParseBool(strings.ToLower(values[name]))
+	if err != nil {
+		return false, fmt.Errorf("%s must be true or false", name)
+	}
+	return value, nil
 }
 
 // parameters gives the query's values by lower-case name.
@@ -214,7 +270,7 @@ func parameters(u *url.URL, known ...string) (map[string]string, error) {
 			if !plainWord.MatchString(typed) {
 				typed = "..."
 			}
-			return nil, fmt.Errorf("unknown parameter %q; %s:// takes %s", typed, u.Scheme, cmp.Or(strings.Join(known, " and "), "none"))
+			return nil, fmt.Errorf("unknown parameter %q; %s:// takes %s", typed, u.Scheme, cmp.Or(strings.Join(known, ", "), "none"))
 		}
 		if _, repeated := values[name]; repeated || len(query[typed]) > 1 {
 			return nil, fmt.Errorf("parameter %q is given twice", name)

@@ -6,10 +6,12 @@ import (
 )
 
 var spellings = map[string]string{
-	"/var/lib/varve/":      "file:///var/lib/varve",
-	"FILE:///var/a%20b/":   "file:///var/a%20b",
-	"s3://logs/":           "s3://logs",
-	"minio://h:9000/logs/": "minio://h:9000/logs",
+	"/var/lib/varve/":                          "file:///var/lib/varve",
+	"FILE:///var/a%20b/":                       "file:///var/a%20b",
+	"ETCD://B:1, a,[::1],a:2379/x/y/?TLS=true": "etcd://[::1]:2379,a:2379,b:1/x/y",
+	"etcd://h?compact=false":                   "etcd://h:2379",
+	"s3://logs/":                               "s3://logs",
+	"minio://h:9000/logs/":                     "minio://h:9000/logs",
 	"S3://logs/a/b/?Region=eu-west-1&endpoint=HTTP://h:9000/": "s3://logs/a/b?endpoint=http://h:9000&region=eu-west-1",
 	"minio://[::1]:9000/logs/a?TLS=False":                     "minio://[::1]:9000/logs/a?tls=false",
 }
@@ -29,6 +31,14 @@ func TestBadURLsAreExplainedWithoutTheirSecrets(t *testing.T) {
 		"gs://logs":                              `unknown scheme "gs"`,
 		"file://var/lib":                         "three slashes",
 		"file:///a?tls=false":                    "takes none",
+		"etcd://root:SECRET@h/p":                 "VARVE_ETCD_PASSWORD",
+		"etcd://root:SECRET/p":                   "needs hosts",
+		"etcd:///p":                              "needs hosts",
+		"etcd://a,,b/p":                          "needs hosts",
+		"etcd://h/p?password=SECRET":             `unknown parameter "password"`,
+		"etcd://h/p?cert=c.pem":                  "go together",
+		"etcd://h/p?ca=c.pem&tls=false":          "no use",
+		"etcd://h/a/../b":                        "prefix",
 		"s3://":                                  "bucket's name",
 		"s3://h:9000/logs":                       "?endpoint=",
 		"s3://logs/a/../b":                       "prefix",
@@ -55,6 +65,12 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, raw string) {
 		got, err := parse(raw)
 		if err != nil {
+			return
+		}
+		if got.scheme == "etcd" {
+			if l := got.etcd; len(l.Endpoints) == 0 || l.Prefix[0] != '/' || !strings.HasSuffix(l.Prefix, "/") {
+				t.Fatalf("%q gave %#v", raw, got)
+			}
 			return
 		}
 		if got.scheme == "file" && !strings.HasPrefix(got.String(), "file:///") || got.scheme != "file" && got.Bucket == "" {
