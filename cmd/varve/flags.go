@@ -9,14 +9,20 @@ import (
 
 	"varve/frontend/kafka"
 	"varve/frontend/node"
+	"varve/index"
 )
+
+const defaultHTTPListen = "127.0.0.1:8092"
 
 // serveOptions holds the flags of `varve serve`.
 type serveOptions struct {
+	flags *pflag.FlagSet
+
 	bucket, journal string
 
 	kafkaListen, advertise []string
 	httpListen             string
+	allowAnonymous         bool
 
 	peerListen, peerAdvertise string
 
@@ -25,6 +31,7 @@ type serveOptions struct {
 	kafka      kafka.Config
 
 	memoryLimit     int64
+	drainDelay      time.Duration
 	shutdownTimeout time.Duration
 	logLevel        levelFlag
 	pprof           bool
@@ -32,6 +39,7 @@ type serveOptions struct {
 
 func declareFlags(f *pflag.FlagSet) *serveOptions {
 	o := &serveOptions{
+		flags: f,
 		node: node.Config{
 			CacheSize: node.DefaultCacheSize, MergeInterval: node.DefaultMergeInterval,
 			DeleteGrace: node.DefaultDeleteGrace, DefaultPartitions: 1,
@@ -42,26 +50,31 @@ func declareFlags(f *pflag.FlagSet) *serveOptions {
 	}
 	f.SortFlags = false
 	f.StringVar(&o.bucket, "bucket", "./varve-data/bucket", "`URL` of the bucket that holds all state")
-	f.StringVar(&o.journal, "journal", "", "`URL` of a faster store for the journal (default: the bucket)")
+	f.StringVar(&o.journal, "journal", "", "`URL` of a faster store for the journal: etcd, or a second bucket (default: the bucket)")
 	f.StringVar(&o.node.DataDir, "data-dir", "./varve-data/local", "`directory` for the disposable local tier")
 
 	f.StringArrayVar(&o.kafkaListen, "kafka-listen", []string{"127.0.0.1:9092"}, "`host:port` for Kafka clients; may repeat")
 	f.StringArrayVar(&o.advertise, "advertise", nil,
 		"`host:port` that Kafka clients are told, or several with commas; one flag for each --kafka-listen (default: the listener, on loopback)")
-	f.StringVar(&o.httpListen, "http-listen", "127.0.0.1:8092", "`host:port` for /healthz, /readyz and /metrics")
+	f.BoolVar(&o.allowAnonymous, "allow-anonymous", false, "allow a client listener beyond loopback, although clients are not authenticated")
+	f.BoolVar(&o.kafka.ProxyProtocol, "proxy-protocol", false, "require a PROXY header, version 1 or 2, on Kafka connections, and allow one on HTTP")
+	f.StringVar(&o.httpListen, "http-listen", defaultHTTPListen, "`host:port` for /healthz, /readyz and /metrics")
 	f.StringVar(&o.peerListen, "peer-listen", "127.0.0.1:6092", "`host:port` for other frontends")
 	f.StringVar(&o.peerAdvertise, "peer-advertise", "", "`host:port` that other frontends dial (default: the peer listener or, for a wildcard, a routable local address)")
 	f.Var(within(&o.kafka.MaxConnections, counts, 1, 1<<20), "max-connections", "most Kafka connections open at once")
 	f.Var(within(&o.kafka.IdleTimeout, durations, time.Second, 365*day), "idle-timeout", "close a Kafka connection that sends no request for this long")
 
 	f.BoolVar(&o.autoCreate, "auto-create-topics", true, "create a topic on first use")
-	f.Var(within(&o.node.DefaultPartitions, counts, 1, 10_000), "default-partitions", "partitions of a topic that is made without a count")
+	f.Var(within(&o.node.DefaultPartitions, counts, 1, index.MaxPartitions), "default-partitions", "partitions of a topic that is made without a count")
 	f.Var(within(&o.node.CacheSize, sizes, 1<<20, 1<<50), "cache-size", "most segment bytes kept on local disk")
 	f.Var(within(&o.node.MergeInterval, durations, 10*time.Millisecond, day), "merge-interval", "how old fresh data gets before it is merged; also paces retention")
 	f.Var(within(&o.node.DeleteGrace, durations, 10*time.Millisecond, 365*day), "delete-grace", "how long a dead object stays in the bucket")
 
 	f.Var(within(&o.memoryLimit, sizes, 64<<20, 1<<40), "memory-limit", "soft limit at which garbage collection works harder; GOMEMLIMIT overrides it")
-	f.Var(within(&o.shutdownTimeout, durations, time.Second, time.Hour), "shutdown-timeout", "how long SIGTERM waits for requests in flight")
+	f.Var(within(&o.drainDelay, durations, 0, time.Hour), "drain-delay",
+		"how long SIGTERM serves on, unready, while the balancer notices (default: 0 on loopback, "+balancerDelay.String()+" beyond)")
+	f.Lookup("drain-delay").DefValue = ""
+	f.Var(within(&o.shutdownTimeout, durations, time.Second, time.Hour), "shutdown-timeout", "how long SIGTERM then waits for requests in flight")
 	f.Var(&o.logLevel, "log-level", "debug, info, warn or error")
 	f.BoolVar(&o.pprof, "pprof", false, "serve /debug/pprof/ on the HTTP listener")
 	return o

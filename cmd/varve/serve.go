@@ -27,7 +27,9 @@ A store's URL is one of:
   file:///dir, or a plain path
   s3://bucket/prefix?endpoint=URL&region=R
   minio://host:port/bucket/prefix?tls=false
-Credentials come from the usual AWS_* variables, files or roles.
+  etcd://host:port,host:port/prefix?tls=true, for the journal only
+Credentials come from the usual AWS_* variables, files or roles, and for etcd
+from VARVE_ETCD_USERNAME with VARVE_ETCD_PASSWORD or VARVE_ETCD_PASSWORD_FILE.
 
 Every flag has an environment variable: VARVE_DATA_DIR for --data-dir, and so on.
 The command line wins. In a variable, spaces part the values of a flag that
@@ -67,15 +69,23 @@ type process struct {
 // run serves until ctx ends. The HTTP listener is up from first to last, so
 // that probes can watch a slow start or a slow stop.
 func (p *process) run(ctx context.Context) error {
+	plans, err := p.planKafka()
+	if err != nil {
+		return err
+	}
+	p.drainDelay = p.drainDelayFor(plans)
 	defer p.sockets.close()
-	if err := p.sockets.bind(p.serveOptions); err != nil {
+	if err := p.sockets.bind(p.serveOptions, plans); err != nil {
 		return err
 	}
 	limitMemory(p.memoryLimit)
 	p.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	tasks, ctx := errgroup.WithContext(ctx)
-	site := web.NewServer(web.Config{Ready: func() error { return p.ready(ctx) }, Metrics: p.registry, Log: p.log, Pprof: p.pprof})
+	site := web.NewServer(web.Config{
+		Ready: func() error { return p.ready(ctx) }, Metrics: p.registry, Log: p.log,
+		Pprof: p.pprof, ProxyProtocol: p.kafka.ProxyProtocol,
+	})
 	tasks.Go(func() error { return site.Serve(p.sockets.http) })
 	tasks.Go(func() error {
 		releaseWhenIdle(ctx)
@@ -94,7 +104,7 @@ func (p *process) run(ctx context.Context) error {
 func (p *process) ready(ctx context.Context) error {
 	switch n := p.serving.Load(); {
 	case ctx.Err() != nil:
-		return errors.New("shutting down")
+		return web.ErrDraining
 	case n == nil:
 		return errors.New("starting: checking the store and loading the index")
 	default:
@@ -112,13 +122,21 @@ func (p *process) serveKafka(ctx context.Context, n *node.Node, bucket fmt.Strin
 		listeners.Go(func() error { return server.Serve(socket.Listener, socket.advertise) })
 	}
 	p.serving.Store(n)
+	// Connect waits, briefly, until a client would be served.
+	if client, err := n.Broker.Connect(ctx); err == nil {
+		client.Close()
+	}
 	p.announce(bucket)
 
 	select {
 	case <-ctx.Done():
 	case <-n.Done(): // its Close gives the reason
 	}
-	p.log.Info("shutting down; a second signal exits at once")
+	p.log.Info("shutting down; a second signal exits at once", zap.Duration("drain_delay", p.drainDelay))
+	select {
+	case <-time.After(p.drainDelay):
+	case <-n.Done():
+	}
 	drain, cancel := context.WithTimeout(context.Background(), p.shutdownTimeout)
 	defer cancel()
 	if server.Shutdown(drain) != nil {

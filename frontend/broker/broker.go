@@ -42,14 +42,15 @@ type Broker struct {
 	index   *index.Index
 	tiers   *tiering.Tiers
 
-	clients   atomic.Int64
+	roster    roster
 	producers atomic.Uint32 // ids given out
 }
 
 // New makes a broker. Call it before the journal is started.
 func New(cfg Config) *Broker {
 	b := &Broker{cfg: cfg, journal: cfg.Journal, index: cfg.Index, tiers: cfg.Tiers}
-	b.journal.CountLoad(func() int { return int(b.clients.Load()) })
+	// The journal asks every few seconds, which also paces shedding.
+	b.journal.CountLoad(func() int { return b.roster.balance(b.journal.MeanLoad()) })
 	return b
 }
 
@@ -60,10 +61,11 @@ func (b *Broker) ClusterID() string { return b.cfg.Cluster.String() }
 func (b *Broker) Ready() error { return b.journal.Ready() }
 
 // Client is one connection. Its methods are called one at a time, in the order
-// of the requests; only Produced.Wait and Done may be used beside them.
+// of the requests; only Produced.Wait, Done and Shed may be used beside them.
 type Client struct {
 	*Broker
 	serving <-chan struct{}
+	seat    *seat
 	// writer is that of the client's first produce. Once it has given up one
 	// batch it refuses all, so a later batch cannot overtake a lost one.
 	writer   *tiering.Writer
@@ -79,8 +81,7 @@ func (b *Broker) Connect(ctx context.Context) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.clients.Add(1)
-	return &Client{Broker: b, serving: serving}, nil
+	return &Client{Broker: b, serving: serving, seat: b.roster.join()}, nil
 }
 
 // Done is closed when the frontend stops being ready. The connection must then
@@ -89,7 +90,7 @@ func (c *Client) Done() <-chan struct{} { return c.serving }
 
 // Close releases the client. Produces still in flight go on.
 func (c *Client) Close() {
-	c.clients.Add(-1)
+	c.roster.leave(c.seat)
 	if c.consumer != nil {
 		c.consumer.close()
 	}

@@ -51,7 +51,7 @@ type call struct {
 }
 
 func newConn(s *Server, link *listener.Conn, advertise []Address) *conn {
-	return &conn{Server: s, link: link, advertise: advertise, in: kafkawire.NewReader(link.Raw)}
+	return &conn{Server: s, link: link, advertise: advertise, in: kafkawire.NewReader(link.In)}
 }
 
 func (c *conn) serve() {
@@ -62,7 +62,7 @@ func (c *conn) serve() {
 	}
 	defer c.client.Close()
 	var watcher sync.WaitGroup
-	watcher.Go(c.shedWhenUnready)
+	watcher.Go(c.leaveWhenTold)
 	defer watcher.Wait()
 	defer c.link.Abandon()
 
@@ -79,14 +79,22 @@ func (c *conn) serve() {
 	}
 }
 
-// shedWhenUnready hangs up, whatever the connection is waiting for, so that the
-// balancer can take the client elsewhere.
-func (c *conn) shedWhenUnready() {
-	select {
-	case <-c.client.Done():
-		c.link.Abandon()
-		_ = c.link.Raw.Close()
-	case <-c.link.Context.Done():
+// leaveWhenTold ends the connection so that the balancer can take the client
+// elsewhere. An overloaded frontend first answers what it has read; an unready
+// one hangs up, whatever the connection is waiting for.
+func (c *conn) leaveWhenTold() {
+	for shed := c.client.Shed(); ; shed = nil {
+		select {
+		case <-shed:
+			c.stats.shed.Inc()
+			c.link.Drain()
+		case <-c.client.Done():
+			c.link.Abandon()
+			_ = c.link.Raw.Close()
+			return
+		case <-c.link.Context.Done():
+			return
+		}
 	}
 }
 
@@ -220,5 +228,5 @@ func (c *conn) report(err error) {
 	if level > zap.DebugLevel {
 		c.stats.dropped.Inc()
 	}
-	c.cfg.Logger.Log(level, "closing a Kafka connection", zap.Stringer("client", c.link.Raw.RemoteAddr()), zap.Error(err))
+	c.cfg.Logger.Log(level, "closing a Kafka connection", zap.Stringer("client", c.link.Client), zap.Error(err))
 }

@@ -13,6 +13,7 @@ import (
 type metrics struct {
 	byAPI   map[kmsg.Key]*apiMetrics
 	dropped prometheus.Counter
+	shed    prometheus.Counter
 }
 
 type apiMetrics struct {
@@ -40,6 +41,9 @@ func newMetrics(registry prometheus.Registerer, apis apiTable, connections func(
 	m := &metrics{byAPI: map[kmsg.Key]*apiMetrics{}, dropped: with.NewCounter(prometheus.CounterOpts{
 		Name: "varve_kafka_connections_dropped_total", Help: "Connections closed for a malformed or unanswerable request.",
 	})}
+	m.shed = with.NewCounter(prometheus.CounterOpts{
+		Name: "varve_kafka_connections_shed_total", Help: "Connections closed because other frontends have fewer.",
+	})
 	for _, a := range apis {
 		m.byAPI[a.key] = &apiMetrics{
 			requests: requests.WithLabelValues(a.key.Name()),

@@ -35,6 +35,9 @@ func (c *call) produce() error {
 		}
 	}
 	p := &pendingProduce{}
+	if req.Acks == 0 {
+		c.client.Pin()
+	}
 	switch {
 	case req.Version < 3:
 		p.refusal = errVersion

@@ -23,6 +23,8 @@ type Config struct {
 	Logger  *zap.Logger
 	Metrics prometheus.Registerer
 
+	// ProxyProtocol requires a PROXY header on every connection.
+	ProxyProtocol bool
 	// MaxConnections is the most connections open over all listeners: 10,000.
 	MaxConnections int
 	// ProduceBytes bounds the unanswered produce requests of all connections: 128 MiB.
@@ -63,7 +65,7 @@ func NewServer(b *broker.Broker, cfg Config) *Server {
 		cfg:    cfg,
 		apis:   newAPITable(),
 		budget: newBudget(cfg.ProduceBytes),
-		conns:  listener.NewGroup(cfg.MaxConnections, cfg.Logger),
+		conns:  listener.NewGroup(listener.Config{MaxConnections: cfg.MaxConnections, ProxyProtocol: cfg.ProxyProtocol, Log: cfg.Logger}),
 	}
 	s.stats = newMetrics(cfg.Metrics, s.apis, s.conns.Connections)
 	return s

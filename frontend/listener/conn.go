@@ -2,6 +2,7 @@ package listener
 
 import (
 	"context"
+	"io"
 	"net"
 	"sync"
 	"time"
@@ -12,6 +13,10 @@ import (
 type Conn struct {
 	// Raw is not embedded, because a wrapper would hide its vectored write.
 	Raw net.Conn
+	// In is what the client sends. Read it, not Raw.
+	In io.Reader
+	// Client is the client's own address, even behind a balancer that sends it.
+	Client net.Addr
 	// Context ends when answers are no longer wanted.
 	Context context.Context
 	// Reading ends when the connection starts to drain.
@@ -22,7 +27,7 @@ type Conn struct {
 }
 
 func newConn(ctx context.Context, raw net.Conn) *Conn {
-	c := &Conn{Raw: raw}
+	c := &Conn{Raw: raw, In: raw, Client: raw.RemoteAddr()}
 	c.Context, c.cancel = context.WithCancel(ctx)
 	c.Reading, c.stopReading = context.WithCancel(c.Context)
 	return c

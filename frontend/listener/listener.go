@@ -23,10 +23,17 @@ const (
 	lingerMax   = 5 * time.Second
 )
 
+// Config describes a [Group].
+type Config struct {
+	MaxConnections int // any more are turned away
+	// ProxyProtocol requires a PROXY header at the start of every connection.
+	ProxyProtocol bool
+	Log           *zap.Logger
+}
+
 // Group owns listeners and the goroutines of their connections.
 type Group struct {
-	log      *zap.Logger
-	maxConns int
+	cfg Config
 
 	// Shutdown ends draining at once, and aborted when its time is up.
 	draining, aborted context.Context
@@ -37,9 +44,9 @@ type Group struct {
 	running sync.WaitGroup
 }
 
-// NewGroup returns a Group that turns away connections beyond maxConns.
-func NewGroup(maxConns int, log *zap.Logger) *Group {
-	g := &Group{log: log, maxConns: maxConns}
+// NewGroup returns a Group with no listeners.
+func NewGroup(cfg Config) *Group {
+	g := &Group{cfg: cfg}
 	g.aborted, g.abort = context.WithCancel(context.Background())
 	g.draining, g.drain = context.WithCancel(g.aborted)
 	return g
@@ -58,7 +65,7 @@ func (g *Group) Serve(l net.Listener, handle func(*Conn)) error {
 		case g.draining.Err() != nil:
 			return nil
 		case exhausted(err):
-			g.log.Warn("cannot accept connections for now", zap.Error(err))
+			g.cfg.Log.Warn("cannot accept connections for now", zap.Error(err))
 			time.Sleep(acceptPause)
 		default:
 			return fmt.Errorf("accepting on %s: %w", l.Addr(), err)
@@ -74,9 +81,9 @@ func exhausted(err error) bool {
 func (g *Group) start(raw net.Conn, handle func(*Conn)) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if full := g.conns >= g.maxConns; full || g.draining.Err() != nil {
+	if full := g.conns >= g.cfg.MaxConnections; full || g.draining.Err() != nil {
 		if full {
-			g.log.Warn("refused a connection: too many are open", zap.Int("limit", g.maxConns))
+			g.cfg.Log.Warn("refused a connection: too many are open", zap.Int("limit", g.cfg.MaxConnections))
 		}
 		_ = raw.Close()
 		return
@@ -95,7 +102,9 @@ func (g *Group) run(raw net.Conn, handle func(*Conn)) {
 	c := newConn(g.aborted, raw)
 	defer c.close()
 	defer context.AfterFunc(g.draining, c.Drain)()
-	handle(c)
+	if !g.cfg.ProxyProtocol || g.readProxyHeader(c) {
+		handle(c)
+	}
 }
 
 // Connections returns how many connections are open.

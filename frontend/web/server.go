@@ -12,6 +12,7 @@ import (
 	"net/http/pprof"
 	"time"
 
+	"github.com/pires/go-proxyproto"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
@@ -23,6 +24,10 @@ const (
 	maxScrapes     = 8
 )
 
+// ErrDraining is why a frontend that is about to leave is not ready. It still
+// serves the connections that it has.
+var ErrDraining = errors.New("shutting down")
+
 // Config says what a [Server] serves.
 type Config struct {
 	// Ready gives nil if the frontend should get traffic, and the reason if not.
@@ -30,10 +35,16 @@ type Config struct {
 	Metrics prometheus.Gatherer
 	Log     *zap.Logger // may be nil
 	Pprof   bool        // serve /debug/pprof/
+	// ProxyProtocol allows a PROXY header, which some balancers put on their
+	// health checks too. It is never required.
+	ProxyProtocol bool
 }
 
 // Server answers HTTP requests.
-type Server struct{ http *http.Server }
+type Server struct {
+	http          *http.Server
+	proxyProtocol bool
+}
 
 // NewServer gives a Server that is not yet serving.
 func NewServer(cfg Config) *Server {
@@ -43,12 +54,16 @@ func NewServer(cfg Config) *Server {
 		reply(w, http.StatusOK, "Varve\n\n/healthz  the process is alive\n/readyz   it is ready for clients\n/metrics  Prometheus metrics")
 	})
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := cfg.Ready(); err != nil {
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+		switch err := cfg.Ready(); {
+		case err == nil:
+			reply(w, http.StatusOK, "ok")
+		case errors.Is(err, ErrDraining) && r.URL.Query().Get("draining") == "404":
+			// This is how HAProxy tells a server that is draining from one that is down.
+			reply(w, http.StatusNotFound, "not ready: "+err.Error())
+		default:
 			reply(w, http.StatusServiceUnavailable, "not ready: "+err.Error())
-			return
 		}
-		reply(w, http.StatusOK, "ok")
 	})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(cfg.Metrics, promhttp.HandlerOpts{
 		ErrorLog:            errorLog,
@@ -61,7 +76,7 @@ func NewServer(cfg Config) *Server {
 		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 		mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
 	}
-	return &Server{&http.Server{
+	return &Server{proxyProtocol: cfg.ProxyProtocol, http: &http.Server{
 		Handler:           mux,
 		ErrorLog:          errorLog,
 		ReadHeaderTimeout: 5 * time.Second,
@@ -82,6 +97,12 @@ func reply(w http.ResponseWriter, status int, text string) {
 
 // Serve answers requests on l, which it closes. It gives nil after Shutdown.
 func (s *Server) Serve(l net.Listener) error {
+	if s.proxyProtocol {
+		l = &proxyproto.Listener{
+			Listener: l, ReadHeaderTimeout: s.http.ReadHeaderTimeout,
+			ConnPolicy: func(proxyproto.ConnPolicyOptions) (proxyproto.Policy, error) { return proxyproto.USE, nil },
+		}
+	}
 	if err := s.http.Serve(netutil.LimitListener(l, maxConnections)); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serving HTTP on %s: %w", l.Addr(), err)
 	}

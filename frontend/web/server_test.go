@@ -16,6 +16,7 @@ func TestRoutes(t *testing.T) {
 	promauto.With(registry).NewCounter(prometheus.CounterOpts{Name: "varve_test_total"}).Add(3)
 	ready := Config{Metrics: registry, Pprof: true, Ready: func() error { return nil }}
 	unready := Config{Metrics: registry, Ready: func() error { return errors.New("loading <the index>") }}
+	draining := Config{Metrics: registry, Ready: func() error { return ErrDraining }}
 	for _, c := range []struct {
 		cfg    Config
 		path   string
@@ -24,6 +25,9 @@ func TestRoutes(t *testing.T) {
 	}{
 		{unready, "/healthz", 200, "ok"},
 		{unready, "/readyz", 503, "not ready: loading <the index>"},
+		{unready, "/readyz?draining=404", 503, "not ready"},
+		{draining, "/readyz", 503, "shutting down"},
+		{draining, "/readyz?draining=404", 404, "shutting down"},
 		{unready, "/metrics", 200, "varve_test_total 3"},
 		{unready, "/debug/pprof/", 404, ""},
 		{ready, "/debug/pprof/", 200, "goroutine"},
