@@ -77,6 +77,7 @@ func (o *Office) lead() error {
 	j.attach(o)
 	o.tasks.Go(o.tendMembers)
 	o.tasks.Go(o.tendHistory)
+	o.tasks.Go(func() { _ = j.cfg.Store.CollectProbes(o.ctx) }) // the next term tries again
 	for _, duty := range j.duties {
 		o.tasks.Go(func() { duty(o.ctx, o) })
 	}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"time"
 
 	"go.uber.org/zap"
@@ -23,6 +24,8 @@ const (
 	probeRaces  = 3
 	probeRacers = 3
 )
+
+var probeKey = regexp.MustCompile("^" + probeFolder + "[A-Z2-7]{26}$")
 
 // SetupError is a failure that comes from how the store is set up or
 // addressed. It stops start-up at once; later it is waited out like any other,
@@ -146,6 +149,30 @@ func (s *Store) probe(ctx context.Context, key string) error {
 		}
 	}
 	return nil
+}
+
+// CollectProbes deletes the probes that start-ups have left behind, by crashing
+// or because a create landed late. It takes a minute if there are any, since
+// only by waiting can it tell them from those in use.
+func (s *Store) CollectProbes(ctx context.Context) error {
+	var keys []string
+	for object, err := range s.List(ctx, probeFolder) {
+		if err != nil {
+			return err
+		}
+		if probeKey.MatchString(object.Key) {
+			keys = append(keys, object.Key)
+		}
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	select {
+	case <-time.After(2 * probePatience):
+		return s.Delete(ctx, keys...)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (s *Store) readProbe(ctx context.Context, key string) (data []byte, err error) {
