@@ -22,6 +22,10 @@ const (
 	// claims only for its clients' commands. Without it, two idle frontends cut
 	// off from each other would take turns for ever.
 	deference = 5 * time.Minute
+	// It grows each time that it runs out, until a sequencer is reached: a rival
+	// that keeps taking the role back is alive, and does the housekeeping.
+	deferenceGrowth = 12
+	maxDeference    = 24 * time.Hour
 	// redialInterval paces attempts to reach a sequencer that seems alive.
 	redialInterval = 500 * time.Millisecond
 )
@@ -36,6 +40,7 @@ type suspicion struct {
 	seen       Position
 	movedAt    time.Time // when it last proved to be writing
 	deferUntil time.Time
+	deferFor   time.Duration // in the next term, if longer than deference
 	// contested is set once the role has changed hands, or this frontend has
 	// stood for it, with no link to a sequencer since.
 	contested bool
@@ -46,7 +51,7 @@ type suspicion struct {
 // to write, would depose each other for every command.
 func (s *suspicion) next(term Term) {
 	contested := s.contested
-	*s = suspicion{term: term, deferUntil: time.Now().Add(deference), contested: true}
+	*s = suspicion{term: term, deferUntil: time.Now().Add(max(deference, s.deferFor)), deferFor: s.deferFor, contested: true}
 	if contested {
 		s.movedAt = time.Now()
 	}
@@ -82,11 +87,14 @@ func (j *Journal) run(ctx context.Context) error {
 				continue
 			}
 		}
+		if !s.deferUntil.IsZero() && time.Now().After(s.deferUntil) {
+			s.deferUntil, s.deferFor = time.Time{}, min(deferenceGrowth*max(deference, s.deferFor), maxDeference)
+		}
 		if err := j.stand(ctx); err != nil {
 			return err
 		}
 		if j.head.Sequencer.Node == j.endpoint.ID {
-			s = suspicion{term: j.head.Term}
+			s = suspicion{term: j.head.Term, deferFor: s.deferFor}
 		}
 		s.contested = true
 	}
