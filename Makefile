@@ -3,15 +3,23 @@
 
 BENCH    ?= .
 FUZZTIME ?= 10s
+DURATION ?= 30m
+SEED     ?= 0
 
 # The end-to-end tests that CI has time for. `make e2e` runs them all.
-E2E_CI := Kcat|Contract|Startup|Sigterm|Kills|SecondFrontend|Outage|Idle
-E2E    := go test -tags e2e -count=1 -timeout 30m
+E2E_CI_CLUSTER := Cluster(Outlives|TakesBack|ServesOn|Replaces|Refuses|Rolls|Shows|Learns)
+E2E_CI := Kcat|Contract|Compose|Startup|Sigterm|Kills|SecondFrontend|Outage|Idle|$(E2E_CI_CLUSTER)
+# Most of them mostly wait, so more run at once than a small machine has cores.
+E2E := go test -tags e2e -count=1 -parallel 6 -timeout 30m
 
-.PHONY: run build test race lint e2e e2e-ci e2e-tools bench fuzz clean
+.PHONY: run cluster build test race lint e2e e2e-ci e2e-tools soak bench fuzz clean
 
 run: build
 	bin/varve serve
+
+cluster: build
+	@test/install-tools.sh minio haproxy
+	@deploy/cluster.sh
 
 build:
 	go build -o bin/varve ./cmd/varve
@@ -37,8 +45,12 @@ e2e-ci: e2e-tools
 e2e-tools:
 	@test/install-tools.sh minio kcat haproxy etcd docker-compose
 
+# Random faults on a cluster with each journal. Every wait in it has its own limit.
+soak: e2e-tools
+	cd test/e2e && $(E2E) -timeout 0 -v -run '^TestSoak$$' -soak $(DURATION) -seed $(SEED)
+
 bench:
-	@test/install-tools.sh minio
+	@test/install-tools.sh minio haproxy etcd
 	go run ./test/bench -run '$(BENCH)' $(BENCHFLAGS)
 
 # go test fuzzes one target of one package at a time.

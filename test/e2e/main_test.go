@@ -15,7 +15,8 @@ import (
 	"varve/test/slowstore"
 )
 
-// patience bounds a whole test. Only a broken broker uses it up.
+// patience bounds one wait, and twice as much a whole test. Only a broken
+// broker uses it up.
 const patience = 2 * time.Minute
 
 var binary string
@@ -48,8 +49,10 @@ type world struct {
 	minio *rig.MinIO // started by the first call of bucket
 }
 
-func newWorld(t *testing.T) *world {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+func newWorld(t *testing.T) *world { return newWorldFor(t, 2*patience) }
+
+func newWorldFor(t *testing.T, lifetime time.Duration) *world {
+	ctx, cancel := context.WithTimeout(t.Context(), lifetime)
 	t.Cleanup(cancel)
 	return &world{T: t, ctx: ctx, rig: rig.ForTest(t, binary)}
 }
@@ -135,11 +138,13 @@ func (w *world) records(f *rig.Frontend, topic string) int64 {
 
 func (w *world) await(what string, done func() bool) {
 	w.Helper()
-	for !done() {
+	ctx, cancel := context.WithTimeout(w.ctx, patience)
+	defer cancel()
+	for began := time.Now(); !done(); {
 		select {
-		case <-w.ctx.Done():
+		case <-ctx.Done():
 			w.Fatalf("gave up waiting for %s", what)
-		case <-time.After(10 * time.Millisecond):
+		case <-time.After(10*time.Millisecond + time.Since(began)/50):
 		}
 	}
 }
