@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 
 	"varve/index"
 	"varve/protocol/batch"
@@ -23,6 +24,7 @@ type Consumer struct {
 	due     []*cursor // to be looked at by Load
 	remote  int       // cursors that read from the bucket
 	located []index.Located
+	horizon index.Offset // nothing from here on is read ahead
 }
 
 // cursor is where a consumer stands in one partition.
@@ -58,7 +60,7 @@ type Chunk struct {
 
 // NewConsumer makes a consumer that reports to a watcher.
 func (t *Tiers) NewConsumer(watcher *index.Watcher) *Consumer {
-	return &Consumer{tiers: t, watcher: watcher, cursors: map[index.Partition]*cursor{}}
+	return &Consumer{tiers: t, watcher: watcher, cursors: map[index.Partition]*cursor{}, horizon: math.MaxInt64}
 }
 
 // Retain forgets, and stops watching, the partitions that are no longer wanted.
@@ -269,6 +271,7 @@ func (t *Tiers) Batches(ctx context.Context, p index.Partition, from, next index
 		watcher := t.index.NewWatcher()
 		defer watcher.Close()
 		c := t.NewConsumer(watcher)
+		c.horizon = next
 		var chunk Chunk
 		defer func() { buffer.Put(chunk.Batches) }()
 		for at := from; at < next; at = chunk.Next {

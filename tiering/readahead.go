@@ -80,7 +80,7 @@ func (c *Consumer) lookAhead(requests []request, at *cursor) []request {
 	c.located, _, _ = t.index.Locate(c.located[:0], at.partition, at.next, at.window)
 	local := true
 	for distance, e := range c.located {
-		if t.disk.has(e.Segment) {
+		if e.Base >= c.horizon || t.disk.has(e.Segment) {
 			continue
 		}
 		local = local && e.Segment.Kind == segment.Inline
