@@ -101,6 +101,10 @@ func (c *Consumer) Read(dst []byte, p index.Partition, offset index.Offset, limi
 		at.limit = max(r.room, 1)
 		err = r.extents(c.located)
 	}
+	if len(r.out) == 0 {
+		buffer.Put(r.out)
+		r.out = nil
+	}
 	chunk.Batches, chunk.Next, chunk.Loading = r.out, at.next, at.missing != nil
 	if len(r.out) > len(dst) && errors.As(err, new(*DamageError)) {
 		err = nil // what lies before the damage is served; the next read meets it

@@ -193,6 +193,9 @@ func (f *fetch) read(i int) {
 		return
 	}
 	own, shared := f.Partitions[i].MaxBytes-len(result.Batches), f.MaxBytes-f.bytes
+	if f.full {
+		shared = 0 // or each partition would copy what room is left, in vain
+	}
 	got, err := f.consumer.reader.Read(result.Batches, at.partition, at.next, tiering.Limit{Bytes: min(own, shared), AtLeastOne: f.bytes == 0})
 	f.bytes += len(got.Batches) - len(result.Batches)
 	result.Batches, at.next, at.loading = got.Batches, got.Next, got.Loading
