@@ -46,10 +46,18 @@ type span struct {
 	pooled  bool   // data goes back to the buffer pool
 	err     error  // why it never will be
 	waiters map[waiter]struct{}
+	flaws   []flaw
 
 	unread int64 // bytes that were asked for and not yet read
 	used   time.Time
 	users  int // copying from data now
+}
+
+// flaw is an extent of a loaded span that failed a checksum.
+type flaw struct {
+	start int64
+	err   error
+	found time.Time
 }
 
 // waiter is a reader to wake when a span has loaded.
@@ -84,6 +92,11 @@ func (m *memory) open(e index.Extent) (*span, error) {
 	}
 	if s.err != nil {
 		return nil, s.err
+	}
+	for _, f := range s.flaws {
+		if f.start == e.Start {
+			return nil, f.err
+		}
 	}
 	s.users++
 	return s, nil
@@ -204,11 +217,12 @@ func (m *memory) settle(s *span, data []byte, err error) {
 	}
 }
 
-// condemn marks a span whose bytes failed a checksum.
-func (m *memory) condemn(s *span, err error) {
+// condemn marks an extent whose bytes failed a checksum. The rest of its span
+// is still served, until the span is loaded again.
+func (m *memory) condemn(s *span, e index.Extent, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	s.err, s.unread = err, 0
+	s.flaws, s.unread = append(s.flaws, flaw{e.Start, err, time.Now()}), s.unread-e.Size
 }
 
 // expire evicts failures and idle ranges.
@@ -220,7 +234,8 @@ func (m *memory) expire() {
 			s := element.Value.(*span)
 			element = element.Next()
 			age := time.Since(s.used)
-			if s.err != nil && age >= failureMemory || p == &m.cold && !s.loading() && age > idleAfter {
+			failed := s.err != nil && age >= failureMemory || len(s.flaws) > 0 && time.Since(s.flaws[0].found) >= failureMemory
+			if failed || p == &m.cold && !s.loading() && age > idleAfter {
 				m.evict(s)
 			}
 		}

@@ -96,6 +96,7 @@ func diskError(err error) error {
 func (in *inputs) read(dst []byte, e index.Extent) error {
 	from, isLocal := in.local[e.Segment]
 	if isLocal {
+		from.extent = e
 		if err := from.readAt(dst, e.Start); err != nil {
 			return err
 		}

@@ -23,15 +23,16 @@ func (t *Tiers) KeepInline(p journal.Position, object []byte) {
 
 // source is a local copy of an extent, in memory or on disk, held open.
 type source struct {
-	tiers *Tiers
-	span  *span
-	file  *cachedFile
+	tiers  *Tiers
+	extent index.Extent
+	span   *span
+	file   *cachedFile
 }
 
 // openLocal gives a local copy of an extent, if there is one, or the reason why
 // loading one failed. The caller must close a source that it gets.
 func (t *Tiers) openLocal(e index.Extent) (s source, found bool, err error) {
-	s.tiers = t
+	s.tiers, s.extent = t, e
 	if s.span, err = t.memory.open(e); s.span == nil && err == nil {
 		s.file = t.disk.open(e.Segment)
 	}
@@ -58,7 +59,7 @@ func (s source) blame(err error) error {
 		return errLookAgain
 	}
 	err = s.tiers.damage(s.span.id, err)
-	s.tiers.memory.condemn(s.span, err)
+	s.tiers.memory.condemn(s.span, s.extent, err)
 	return err
 }
 
