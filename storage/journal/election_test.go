@@ -144,7 +144,10 @@ func TestAFrontendThatSeesTheJournalMoveShedsInsteadOfClaiming(t *testing.T) {
 		if !closed(serving) {
 			w.Error("connections stayed open")
 		}
+		_, err := b.Serving(w.ctx)
+		w.expectError(err, "cannot be reached")
 		w.heal()
+		time.Sleep(dialTimeout + redialInterval)
 		b.serving()
 	})
 }
@@ -181,6 +184,18 @@ func TestASequencerCutOffFromTheStoreResigns(t *testing.T) {
 		if closed(serving) {
 			w.Error("b closed its connections")
 		}
+	})
+}
+
+func TestOneSlowReadDoesNotUnseatASequencerThatWrites(t *testing.T) {
+	simulate(t, func(w *world) {
+		a, b := w.start("a"), w.start("b")
+		a.hold(entryReads).await()
+		for range 10 {
+			a.commitSome(1)
+			time.Sleep(time.Second)
+		}
+		w.expectTerm(b, 1)
 	})
 }
 

@@ -77,7 +77,6 @@ func (o *Office) lead() error {
 	j.attach(o)
 	o.tasks.Go(o.tendMembers)
 	o.tasks.Go(o.tendHistory)
-	o.tasks.Go(func() { _ = j.cfg.Store.CollectProbes(o.ctx) }) // the next term tries again
 	for _, duty := range j.duties {
 		o.tasks.Go(func() { duty(o.ctx, o) })
 	}
@@ -177,6 +176,9 @@ func (o *Office) write(parcels []*parcel, awaited []awaitedProof) error {
 
 	o.mu.Lock()
 	o.position, o.writingSince = e.Position, time.Time{}
+	if o.probing {
+		o.probingSince = time.Now() // one slow read is no reason to resign while writes succeed
+	}
 	for f := range o.followers {
 		f.link.Send(entryMessage, e.object)
 	}
