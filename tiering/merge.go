@@ -131,6 +131,9 @@ func (m *merger) rewrite(ctx context.Context, session *journal.Session, j job, p
 		writes.Go(func() error { return m.write(writeCtx, in, a) })
 	}
 	if err := writes.Wait(); err != nil {
+		if errors.Is(err, errLookAgain) {
+			in.dropFiles()
+		}
 		return err
 	}
 	// Runs that are refused were trimmed, deleted or merged by another meanwhile.

@@ -113,6 +113,14 @@ func (in *inputs) read(dst []byte, e index.Extent) error {
 	}
 }
 
+// dropFiles gives up every cached input after one was bad, so that the merge
+// starts again once rather than once for each.
+func (in *inputs) dropFiles() {
+	for id := range in.local {
+		in.disk.drop(id)
+	}
+}
+
 func (in *inputs) ids() []segment.ID {
 	ids := slices.AppendSeq(slices.Collect(maps.Keys(in.local)), maps.Keys(in.spooled))
 	slices.SortFunc(ids, segment.ID.Compare)
