@@ -69,11 +69,18 @@ func (j *Journal) Ready() error {
 }
 
 // Serving waits until the frontend is ready, and gives a channel that is closed
-// when it no longer is.
+// when it no longer is. It does not wait while the sequencer is out of reach:
+// holding clients back from that one would make the journal stand still, and so
+// have this frontend depose it.
 func (j *Journal) Serving(ctx context.Context) (<-chan struct{}, error) {
 	var serving <-chan struct{}
-	if err := j.await(ctx, func() bool { serving = j.serving; return serving != nil }); err != nil {
-		return nil, errors.Join(j.Ready(), err)
+	var why error
+	err := j.await(ctx, func() bool {
+		serving, why = j.serving, j.whyNotReady()
+		return serving != nil || errors.Is(why, errOutOfReach)
+	})
+	if serving == nil {
+		return nil, errors.Join(why, err)
 	}
 	return serving, nil
 }

@@ -33,6 +33,8 @@ const (
 // errLostSlot means that another frontend created the entry first.
 var errLostSlot = errors.New("another frontend claimed the journal")
 
+var errOutOfReach = errors.New("the sequencer is writing the journal, but cannot be reached")
+
 // suspicion is what a frontend has learnt about a sequencer that it cannot reach.
 type suspicion struct {
 	term       Term
@@ -127,9 +129,9 @@ func (j *Journal) watch(ctx context.Context, s *suspicion, cause error) (vacant 
 
 	switch {
 	case time.Since(s.movedAt) < stillness:
-		j.report(fmt.Errorf("the sequencer is writing the journal, but cannot be reached at %s (%w): "+
+		j.report(fmt.Errorf("%w at %s (%w): "+
 			"give every frontend a --peer-listen address that the others can reach, or set --peer-advertise, and open that port between them",
-			j.head.Sequencer.Address, cause))
+			errOutOfReach, j.head.Sequencer.Address, cause))
 		pause(ctx, redialInterval, nil)
 		return false, nil
 	case time.Now().Before(s.deferUntil) && !j.hasWork():
