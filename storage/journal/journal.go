@@ -141,6 +141,7 @@ func (j *Journal) Start(ctx context.Context) error {
 	tasks.Go(func() error { return j.run(ctx) })
 	tasks.Go(func() error { j.acceptPeers(ctx); return nil })
 	tasks.Go(func() error { j.stayCurrent(ctx); return nil })
+	tasks.Go(func() error { _ = j.cfg.Store.CollectProbes(ctx); return nil }) // the next start tries again
 	go func() {
 		defer close(j.done)
 		if err := tasks.Wait(); !errors.Is(err, context.Canceled) && !errors.Is(err, ErrClosed) {

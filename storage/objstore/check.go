@@ -152,9 +152,10 @@ func (s *Store) probe(ctx context.Context, key string) error {
 }
 
 // CollectProbes deletes the probes that start-ups have left behind, by crashing
-// or because a create landed late. It takes a minute if there are any, since
-// only by waiting can it tell them from those in use.
+// or because a create landed late. It takes over a minute: it waits for our own
+// latecomers, and then until nobody can be using what it found.
 func (s *Store) CollectProbes(ctx context.Context) error {
+	sleep(ctx, probePatience)
 	var keys []string
 	for object, err := range s.List(ctx, probeFolder) {
 		if err != nil {
@@ -164,15 +165,8 @@ func (s *Store) CollectProbes(ctx context.Context) error {
 			keys = append(keys, object.Key)
 		}
 	}
-	if len(keys) == 0 {
-		return nil
-	}
-	select {
-	case <-time.After(2 * probePatience):
-		return s.Delete(ctx, keys...)
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	sleep(ctx, probePatience+accessPatience)
+	return s.Delete(ctx, keys...)
 }
 
 func (s *Store) readProbe(ctx context.Context, key string) (data []byte, err error) {

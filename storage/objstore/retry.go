@@ -76,7 +76,11 @@ func (s *Store) retry(ctx context.Context, r request, attempt func(context.Conte
 // pause backs off for longer the more failures came before, or until ctx ends.
 func pause(ctx context.Context, failures int) {
 	ceiling := min(firstBackoff<<min(failures, 10), maxBackoff)
-	timer := time.NewTimer(ceiling/2 + rand.N(ceiling/2))
+	sleep(ctx, ceiling/2+rand.N(ceiling/2))
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
 	case <-timer.C:
