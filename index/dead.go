@@ -95,6 +95,7 @@ func (*Forget) tag() tag { return forgetTag }
 
 func (m *Forget) apply(a *applier) *Count {
 	var forgotten Count
+	var objects int64
 	for _, id := range m.Segments {
 		row := a.segments.get(id)
 		if row == nil || !row.Dead() || row.Born == a.Position {
@@ -103,10 +104,17 @@ func (m *Forget) apply(a *applier) *Count {
 		if id.Kind == segment.Inline {
 			n := a.changeCounters()
 			n.ReleasedBelow = max(n.ReleasedBelow, journal.Position(id.Number)+1)
+		} else {
+			objects++
 		}
 		a.usage.count(id, row, -1)
 		a.segments.put(id, nil)
 		forgotten.N++
+	}
+	// A few commands can empty the index. The checkpoints from before would then
+	// stay as large as it was, since so few entries make no new ones due.
+	if objects > a.usage.Segments {
+		a.changeCounters().ReleasedBelow = a.Position
 	}
 	return &forgotten
 }

@@ -91,7 +91,8 @@ func (*none) Code(*codec.Codec) {}
 
 type counters struct {
 	LastTopic TopicID
-	// ReleasedBelow is just past the last inline segment that was forgotten.
+	// ReleasedBelow is just past the last inline segment that was forgotten, or
+	// where most objects last were: history before it is worth collecting.
 	ReleasedBelow journal.Position
 }
 

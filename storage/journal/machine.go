@@ -37,7 +37,8 @@ type Machine interface {
 	Verify(r io.Reader) error
 
 	// InlineUse says which entries still serve as segments. None below keepFrom
-	// does; some below releasedBelow did, so their bytes are worth collecting.
+	// does. History below releasedBelow is worth collecting however short it is:
+	// it holds inline bytes, or its checkpoints hold a much larger state.
 	InlineUse() (keepFrom, releasedBelow Position)
 }
 
