@@ -153,3 +153,10 @@ func (p *producer) settle(b *parcel, result broker.Appended) {
 		p.paths.add("a batch was acknowledged on a retry", 1)
 	}
 }
+
+// mustSend has one batch acknowledged through a frontend.
+func (p *producer) mustSend(f *frontend, to *partition, records, size int) {
+	p.t.Helper()
+	p.unanswered = append(p.unanswered, []*parcel{p.newParcel(to, records, size)})
+	p.must(f, "produce", p.flush)
+}

@@ -83,6 +83,10 @@ func (w *workload) mustCreate(spec broker.TopicSpec) (t *topic) {
 	return t
 }
 
+func (w *workload) mustDelete(t *topic) {
+	w.must(w.frontends[0], "delete a topic", func(ctx context.Context, client *broker.Client) error { return w.deleteTopic(ctx, client, t) })
+}
+
 func (w *workload) create(ctx context.Context, client *broker.Client, spec broker.TopicSpec) (*topic, error) {
 	t, err := createTopic(ctx, client, spec)
 	if err == nil {
