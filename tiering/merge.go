@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
@@ -27,20 +28,39 @@ type merger struct {
 	number uint64        // of the last archive
 }
 
+// serve gives a job back if this frontend is not ready, or ceases to be: it may
+// have lost the bucket, and unmerged segments hold up the whole cluster's floor.
 func (m *merger) serve(ctx context.Context, request []byte) ([]byte, error) {
 	var j job
-	if err := codec.Decode(request, &j); err != nil {
+	if err := errors.Join(codec.Decode(request, &j), m.cfg.Journal.Ready()); err != nil {
 		return nil, err
 	}
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	watcher.Go(func() {
+		defer cancel()
+		if unready, err := m.cfg.Journal.Serving(ctx); err == nil {
+			select {
+			case <-unready:
+			case <-ctx.Done():
+			}
+		}
+	})
+	return nil, m.carryOut(ctx, j)
+}
+
+func (m *merger) carryOut(ctx context.Context, j job) error {
 	select {
 	case m.turn <- struct{}{}:
 		defer func() { <-m.turn }()
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return ctx.Err()
 	}
 	if m.cfg.Journal.Position() < j.Planned {
 		if err := m.cfg.Journal.Barrier(ctx); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	// A damaged input is left where it is, and the rest are merged around it.
@@ -52,7 +72,7 @@ func (m *merger) serve(ctx context.Context, request []byte) ([]byte, error) {
 			failures = errors.Join(failures, err)
 			j.Inputs = slices.DeleteFunc(j.Inputs, func(id segment.ID) bool { return id == damage.Segment })
 		} else if !errors.Is(err, errLookAgain) {
-			return nil, errors.Join(failures, err)
+			return errors.Join(failures, err)
 		}
 	}
 }

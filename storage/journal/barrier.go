@@ -125,18 +125,33 @@ func (j *Journal) stayCurrent(ctx context.Context) {
 		j.shareLoad()
 		j.provokeRebuild()
 		patient, cancel := context.WithTimeout(ctx, staleAfter-barrierInterval)
-		err := j.Barrier(patient)
+		err := j.confirm(patient)
 		cancel()
 		if err == nil || ctx.Err() != nil {
 			continue
 		}
 		j.log.Error("not ready; closing client connections until the store answers")
 		j.setStale(true)
-		if j.Barrier(ctx) == nil {
+		if j.confirm(ctx) == nil {
 			j.log.Info("caught up with the journal again")
 			j.setStale(false)
 		}
 	}
+}
+
+// confirm takes a barrier. A follower's barriers never touch its own way to the
+// bucket, so one whose requests are failing must also get an answer from there:
+// otherwise it would keep clients whose uploads and cold reads wait for ever.
+func (j *Journal) confirm(ctx context.Context) error {
+	j.mu.Lock()
+	following := j.office == nil
+	j.mu.Unlock()
+	if following && j.cfg.Bucket.Failing() {
+		if _, err := j.cfg.Bucket.Now(ctx); err != nil {
+			return err
+		}
+	}
+	return j.Barrier(ctx)
 }
 
 // provokeRebuild makes an idle journal move if a reader has found the machine

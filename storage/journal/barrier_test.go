@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"sync"
@@ -9,6 +10,8 @@ import (
 	"time"
 
 	"varve/test/faulty"
+
+	"varve/storage/objstore"
 )
 
 // expectBarrierToShow starts a barrier while the frontend is held at a gate,
@@ -130,5 +133,22 @@ func TestTenSecondsWithoutABarrierShedClientsButStopNothing(t *testing.T) {
 			f.serving()
 			f.commitSome(1)
 		}
+	})
+}
+
+func TestAFollowerThatLosesTheBucketShedsItsClients(t *testing.T) {
+	simulate(t, func(w *world) {
+		a, b := w.start("a"), w.start("b")
+		serving := b.serving()
+		b.driver.SetDown(true)
+		upload, cancel := context.WithTimeout(w.ctx, time.Minute)
+		defer cancel()
+		if b.cfg.Bucket.Put(upload, "segment", objstore.NewBody([]byte("records"))) == nil || !closed(serving) {
+			w.Error("b still serves")
+		}
+		w.must(a.Ready())
+		w.heal()
+		b.serving()
+		w.expectTerm(b, 1)
 	})
 }

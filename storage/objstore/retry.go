@@ -99,6 +99,14 @@ type outage struct {
 	failures int
 }
 
+// Failing reports whether some call has been failing for longer than is routine,
+// with no success since.
+func (s *Store) Failing() bool {
+	s.outage.mu.Lock()
+	defer s.outage.mu.Unlock()
+	return !s.outage.since.IsZero()
+}
+
 func (o *outage) failed(r request, began time.Time, err error) {
 	now := time.Now()
 	if now.Sub(began) < outageAfter {

@@ -70,10 +70,11 @@ func (c *busyCluster) takeStoreDown(*rig.Member) (heal func()) {
 	return healAll(heals...)
 }
 
-// skewClock restarts a member an hour ahead of the store, whose clock it reads as it starts.
+// skewClock restarts a member ahead of the store, whose clock it reads as it
+// starts. Past 15 minutes the store itself would refuse its signatures.
 func (c *busyCluster) skewClock(m *rig.Member) (heal func()) {
 	restart := c.kill(m)
-	heal = breakStore(m, func(f *slowstore.Faults) { f.Skew = -time.Hour })
+	heal = breakStore(m, func(f *slowstore.Faults) { f.Skew = -10 * time.Minute })
 	restart()
 	c.awaitLog(m, "serving")
 	return heal

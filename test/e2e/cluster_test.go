@@ -42,9 +42,7 @@ func TestClusterTakesBackASequencerThatSleptPastACollection(t *testing.T) {
 		sleeper, awake := c.Sequencer, c.Others(c.Sequencer)
 		heal := c.freeze(sleeper)
 		c.awaitService(awake...)
-		// A later term has begun, so the sleeper's next slot is below this.
-		beyond := c.metric(awake[0], "varve_journal_position")
-		c.await("the floor to pass the sleeper", func() bool { return c.floor() > beyond })
+		c.awaitCollection(awake[0]) // which is in a later term, and so past the sleeper's next slot
 		heal()
 		c.recovers(1)
 	})
@@ -105,8 +103,10 @@ func TestClusterServesOnWhileAFollowerIsCutFromTheStore(t *testing.T) {
 	onJournals(t, func(c *busyCluster) {
 		victim := c.follower()
 		heal := c.cutFromStore(victim)
-		time.Sleep(lasting) // long enough for a burst that it cannot upload
+		c.awaitUnready(victim, "store")
 		c.awaitService(c.Others(victim)...)
+		// It may have been given a merge, which must not hold up collection.
+		c.awaitCollection(c.Sequencer)
 		heal()
 		c.recovers(0)
 	})

@@ -167,6 +167,13 @@ func (c *busyCluster) awaitLog(m *rig.Member, words string) {
 	c.await(m.String()+" to log "+strconv.Quote(words), func() bool { return strings.Contains(m.Log(), words) })
 }
 
+// awaitCollection waits until the floor has passed all that a member has applied by now.
+func (c *busyCluster) awaitCollection(m *rig.Member) {
+	c.Helper()
+	position := c.metric(m, "varve_journal_position")
+	c.await("the floor to pass entry "+strconv.Itoa(position), func() bool { return c.floor() > position })
+}
+
 // floor is the entry below which the journal has been collected, as its store has it.
 func (c *busyCluster) floor() (highest int) {
 	c.Helper()
