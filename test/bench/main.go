@@ -42,6 +42,12 @@ var scenarios = []scenario{
 	{"live-during-replay", 64, liveDuringReplay},
 	{"sustained/1", 1, sustained},
 	{"sustained/256", 256, sustained},
+	{"cluster/failover/minio", 16, failoverOnMinIO},
+	{"cluster/failover/s3", 16, failoverOnS3},
+	{"cluster/roll", 16, rollingRestart},
+	{"cluster/start", 256, start},
+	{"cluster/latency/etcd", 256, latencyWithEtcd},
+	{"cluster/latency/s3", 256, latencyWithBucket},
 }
 
 // bench is what the scenarios of one run share.

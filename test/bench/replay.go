@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -92,11 +91,10 @@ func seek(s *session) error {
 		return err
 	}
 	defer client.Close()
-	topics, err := kadm.NewClient(client).ListTopics(s.ctx, mainTopic)
+	id, err := s.topicID()
 	if err != nil {
 		return err
 	}
-	id := topics[mainTopic].ID
 
 	// Each seek lands well before the last, where no read-ahead has been.
 	stride := int64(records / (2*seeks + 2))

@@ -11,7 +11,7 @@ const (
 	mib = 1 << 20
 	gib = 1 << 30
 
-	rowFormat = "%-19s %-42s %9s %-7s %-8s %s\n"
+	rowFormat = "%-22s %-42s %9s %-7s %-8s %s\n"
 )
 
 // target is a bound on a figure. The zero target is none.

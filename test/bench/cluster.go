@@ -1,0 +1,248 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"varve/test/rig"
+)
+
+const (
+	// rounds is how often a single event is timed.
+	rounds = 5
+	// crowd is enough clients for the balancer to put some on every frontend.
+	crowd = 8
+)
+
+// cluster is a session whose broker is three frontends behind HAProxy.
+type cluster struct {
+	*session
+	*rig.Cluster
+	rig.Leadership
+}
+
+func (s *session) startCluster(cfg rig.ClusterConfig) (*cluster, error) {
+	cfg.Direct, cfg.Flags = true, slices.Concat(cfg.Flags, s.flags)
+	started, err := s.rig.StartCluster(s.ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	c := &cluster{session: s, Cluster: started}
+	if err := c.settle(); err != nil {
+		return nil, err
+	}
+	return c, s.createTopic(mainTopic)
+}
+
+// settle also makes a follower the session's broker.
+func (c *cluster) settle() (err error) {
+	if c.Leadership, err = c.Settle(); err == nil {
+		c.broker = c.Others(c.Sequencer)[0].Frontend
+	}
+	return err
+}
+
+// pauses runs an event under a trickle from a client of each endpoint, and gives
+// the longest that each client waited for an acknowledgement.
+func (c *cluster) pauses(endpoints []rig.Endpoint, event func() error) ([]time.Duration, error) {
+	longest := make([]time.Duration, len(endpoints))
+	connected, over := make(chan struct{}, len(endpoints)), make(chan struct{})
+	clients, failed := errgroup.WithContext(c.ctx)
+	for i, e := range endpoints {
+		via := &session{bench: c.bench, scenario: c.scenario, ctx: c.ctx, sent: c.sent, broker: &rig.Frontend{Endpoint: e}}
+		clients.Go(func() error {
+			times, err := via.pace(mainTopic, trickle/len(endpoints), func() error {
+				connected <- struct{}{}
+				<-over
+				return nil
+			})
+			if err == nil {
+				longest[i] = slices.Max(times)
+			}
+			return err
+		})
+	}
+	for range endpoints {
+		select {
+		case <-connected:
+		case <-failed.Done():
+		}
+	}
+	breathe := c.wait(500 * time.Millisecond)
+	err := errors.Join(breathe(), event(), breathe())
+	close(over)
+	return longest, errors.Join(err, clients.Wait())
+}
+
+func (c *cluster) crowd() []rig.Endpoint { return slices.Repeat([]rig.Endpoint{c.Endpoint}, crowd) }
+
+func (s *session) rounds() int { return max(1, int(rounds*min(s.scale, 1))) }
+
+func failoverOnMinIO(s *session) error { return s.failover(s.bucket) }
+func failoverOnS3(s *session) error    { return s.failover(s.simulatedS3()) }
+
+func (s *session) failover(bucket rig.Bucket) error {
+	c, err := s.startCluster(rig.ClusterConfig{Bucket: bucket})
+	if err != nil {
+		return err
+	}
+	var direct, balanced []time.Duration
+	for range s.rounds() {
+		victim := c.Sequencer
+		pauses, err := c.pauses(append(c.crowd(), c.broker.Endpoint), victim.Wipe)
+		if err != nil {
+			return err
+		}
+		direct, balanced = append(direct, pauses[crowd]), append(balanced, slices.Max(pauses[:crowd]))
+		if err := errors.Join(victim.Launch(), c.settle()); err != nil {
+			return err
+		}
+	}
+	s.reportTimes("kill -9, on a survivor", direct, atMost(2000))
+	s.reportTimes("kill -9, through the balancer", balanced, atMost(2000))
+	return s.readBack(mainTopic)
+}
+
+func rollingRestart(s *session) error {
+	c, err := s.startCluster(rig.ClusterConfig{Bucket: s.bucket, Flags: []string{"--drain-delay", "2s"}})
+	if err != nil {
+		return err
+	}
+	var longest []time.Duration
+	for range s.rounds() {
+		pauses, err := c.pauses(c.crowd(), func() error { return c.Roll(c.Sequencer) })
+		if err := errors.Join(err, c.settle()); err != nil {
+			return err
+		}
+		longest = append(longest, slices.Max(pauses))
+	}
+	s.reportTimes("longest pause of any client", longest, atMost(300))
+	return s.readBack(mainTopic)
+}
+
+// reportTimes holds the worst round to the target.
+func (s *session) reportTimes(measure string, times []time.Duration, t target) {
+	s.report(measure+", p50", percentile(times, 50), "ms", noTarget)
+	s.report("  worst", milliseconds(slices.Max(times)), "ms", t)
+}
+
+func latencyWithEtcd(s *session) error {
+	return s.clusterLatency(rig.ClusterConfig{Etcd: true}, atMost(10), atMost(25))
+}
+
+func latencyWithBucket(s *session) error {
+	return s.clusterLatency(rig.ClusterConfig{}, atMost(175), atMost(330))
+}
+
+// clusterLatency measures through a follower, which is the longer way.
+func (s *session) clusterLatency(cfg rig.ClusterConfig, p50, p99 target) error {
+	cfg.Bucket = s.simulatedS3()
+	if _, err := s.startCluster(cfg); err != nil {
+		return err
+	}
+	// It outlasts a merge interval, so merging and collection are included.
+	times, err := s.pace(mainTopic, trickle, s.wait(s.scaled(70*time.Second)))
+	if err != nil {
+		return err
+	}
+	s.report("1,000 records/s through a follower, p50", percentile(times, 50), "ms", p50)
+	s.report("  p99", percentile(times, 99), "ms", p99)
+	return s.readBack(mainTopic)
+}
+
+// start times new frontends on a large bucket: as they join a sequencer, and
+// when every frontend has stopped.
+func start(s *session) error {
+	if err := s.serveTopic(s.bucket, promptMerge); err != nil {
+		return err
+	}
+	if _, err := s.flood(s.records(10)); err != nil {
+		return err
+	}
+	if err := s.broker.AwaitMerged(s.ctx); err != nil {
+		return err
+	}
+	id, err := s.topicID()
+	if err != nil {
+		return err
+	}
+	for _, store := range []struct {
+		name   string
+		bucket rig.Bucket
+		goal   target
+	}{{"MinIO", s.bucket, atMost(200)}, {"simulated S3", s.simulatedS3(), atMost(2000)}} {
+		if err := s.serve(store.bucket); err != nil {
+			return err
+		}
+		joining, err := s.timeStarts(store.bucket, id)
+		if err := errors.Join(err, s.broker.Stop()); err != nil {
+			return err
+		}
+		s.broker = nil
+		alone, err := s.timeStarts(store.bucket, id)
+		if err != nil {
+			return err
+		}
+		s.reportTimes("first fetch, joining, "+store.name, joining, store.goal)
+		s.reportTimes("first fetch, alone, "+store.name, alone, store.goal)
+	}
+	return nil
+}
+
+func (s *session) topicID() ([16]byte, error) {
+	client, err := s.broker.Client()
+	if err != nil {
+		return [16]byte{}, err
+	}
+	defer client.Close()
+	topics, err := kadm.NewClient(client).ListTopics(s.ctx, mainTopic)
+	return topics[mainTopic].ID, err
+}
+
+// timeStarts gives the times from starting a process with an empty disk until a
+// client has the topic's oldest record from it.
+func (s *session) timeStarts(bucket rig.Bucket, id [16]byte) (times []time.Duration, err error) {
+	for range s.rounds() {
+		f, err := s.rig.NewFrontend(bucket.URL("s3"), s.flags...)
+		if err != nil {
+			return nil, err
+		}
+		client, err := f.Client(kgo.Dialer(dialOnceListening))
+		if err != nil {
+			return nil, err
+		}
+		began := time.Now()
+		if err = f.Launch(); err == nil {
+			err = s.fetchAt(client, id, 0)
+		}
+		times = append(times, time.Since(began))
+		client.Close()
+		if err != nil {
+			return nil, err
+		}
+		if err := f.Stop(); err != nil {
+			return nil, err
+		}
+	}
+	return times, nil
+}
+
+// dialOnceListening keeps a client's back-off out of a measurement.
+func dialOnceListening(ctx context.Context, network, address string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	for {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		if err == nil || ctx.Err() != nil {
+			return conn, err
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
