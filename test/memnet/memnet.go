@@ -67,11 +67,23 @@ func (n *Network) Cut(from, to string) {
 	n.cuts[path{from, to}] = true
 }
 
+// Mend ends one cut, and delivers what it held back.
+func (n *Network) Mend(from, to string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.cuts, path{from, to})
+	n.wakeAll()
+}
+
 // Heal ends every cut, and delivers what was held back.
 func (n *Network) Heal() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	clear(n.cuts)
+	n.wakeAll()
+}
+
+func (n *Network) wakeAll() {
 	for s := range n.streams {
 		s.wake()
 	}
@@ -79,10 +91,19 @@ func (n *Network) Heal() {
 
 // Reset breaks a host's connections and discards what is on its way.
 func (n *Network) Reset(host string) {
+	n.reset(func(p path) bool { return p.from == host || p.to == host })
+}
+
+// ResetBetween is Reset for the connections between two hosts.
+func (n *Network) ResetBetween(a, b string) {
+	n.reset(func(p path) bool { return p == path{a, b} || p == path{b, a} })
+}
+
+func (n *Network) reset(match func(path) bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for s := range n.streams {
-		if s.from == host || s.to == host {
+		if match(s.path) {
 			s.data.Reset()
 			s.ended = true
 			s.wake()

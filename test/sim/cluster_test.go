@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -65,6 +66,7 @@ type cluster struct {
 	logged          *observer.ObservedLogs
 	paths           *tally
 	tasks           sync.WaitGroup
+	spoiled         atomic.Bool // a fault has damaged a data directory
 	atClose         []func()
 
 	mu    sync.Mutex // guards the rest
@@ -158,7 +160,7 @@ func (c *cluster) floor() (highest int) {
 // sequencer gives a frontend that believes it is the sequencer, or nil.
 func (c *cluster) sequencer() *frontend {
 	for _, f := range c.frontends {
-		if p := f.process(); p != nil && p.ctx.Err() == nil && p.metric("varve_journal_sequencer") == 1 {
+		if f.process().leads() {
 			return f
 		}
 	}
@@ -177,7 +179,7 @@ func (c *cluster) must(f *frontend, what string, s session) {
 			return
 		}
 		if !sleep(ctx, 100*time.Millisecond) {
-			c.t.Fatalf("could not %s through frontend %d within %v: %v", what, f.host, patience, err)
+			c.t.Fatalf("could not %s through %s within %v: %v", what, f.host, patience, err)
 		}
 	}
 }

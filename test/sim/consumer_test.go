@@ -17,12 +17,13 @@ type consumer struct {
 	dice  dice
 	reads *history.Consumer
 	next  map[*partition]int64
+	ends  map[*partition]int64 // the last high watermarks
 	// onRecord, if set, is shown each record too.
 	onRecord func(*partition, batch.Record)
 }
 
 func (w *workload) newConsumer() *consumer {
-	return &consumer{workload: w, dice: w.dice.fork(), reads: w.history.NewConsumer(), next: map[*partition]int64{}}
+	return &consumer{workload: w, dice: w.dice.fork(), reads: w.history.NewConsumer(), next: map[*partition]int64{}, ends: map[*partition]int64{}}
 }
 
 // run reads on for a while, sometimes after going back to replay history.
@@ -102,7 +103,8 @@ func (c *consumer) take(p *partition, got broker.Fetched) {
 			}
 		}
 	}
-	if c.next[p] > got.HighWatermark {
-		c.t.Errorf("%v was read to offset %d, but is said to end at %d", p.name, c.next[p], got.HighWatermark)
+	if seen := max(c.next[p], c.ends[p]); seen > got.HighWatermark {
+		c.t.Errorf("%v was seen to reach offset %d, but is now said to end at %d", p.name, seen, got.HighWatermark)
 	}
+	c.ends[p] = got.HighWatermark
 }

@@ -1,6 +1,10 @@
 package sim
 
 import (
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -14,7 +18,7 @@ type fault func(dice, *frontend)
 
 var faults = []fault{
 	restart, crash, crash, crashMidCall, cutPeers, cutPeers, loseStore, loseStoreEverywhere,
-	stallStore, degradeStore, skewClock, oversleep, oversleep, oversleepClaim,
+	stallStore, degradeStore, skewClock, oversleep, oversleep, oversleepClaim, spoilDisk,
 }
 
 func (d dice) aWhile() time.Duration {
@@ -30,7 +34,8 @@ func restart(d dice, f *frontend) {
 func crash(d dice, f *frontend) {
 	f.note("crash", f.host)
 	if d.oneIn(2) {
-		f.network.unplug(f.host)
+		f.setAround(blackHole) // the machine dies, so nobody hears its connections close
+		defer f.setAround(open)
 	}
 	f.crash()
 	comeBack(d, f)
@@ -63,23 +68,48 @@ func comeBack(d dice, f *frontend) {
 	f.start()
 }
 
+// spoilDisk flips bits in the cached segments of a running frontend, and then in
+// the index that it leaves.
+func spoilDisk(d dice, f *frontend) {
+	f.note("spoil the disk", f.host)
+	f.spoiled.Store(true)
+	for range 10 {
+		time.Sleep(300 * time.Millisecond)
+		flipBits(d, filepath.Join(f.dataDir, "*", "scratch-*", "segments-*"))
+		flipBits(d, filepath.Join(f.dataDir, "*", "scratch-*", "archives-*"))
+	}
+	f.stop()
+	flipBits(d, filepath.Join(f.dataDir, "*", pick(d, "index.db", "index.seal")))
+	f.start()
+}
+
+// flipBits flips one in each file that matches, unless it has just been evicted.
+func flipBits(d dice, pattern string) {
+	paths, _ := filepath.Glob(pattern)
+	for _, path := range paths {
+		file, err := os.OpenFile(path, os.O_RDWR, 0)
+		if err != nil {
+			continue
+		}
+		if data, _ := io.ReadAll(file); len(data) > 0 {
+			at := d.IntN(len(data))
+			_, _ = file.WriteAt([]byte{data[at] ^ 1<<d.IntN(8)}, int64(at))
+		}
+		_ = file.Close()
+	}
+}
+
 // cutPeers cuts a frontend from one peer or from all, one way or both.
 func cutPeers(d dice, f *frontend) {
 	state, peers := pick(d, refusing, blackHole, delaying), f.frontends
 	if d.oneIn(3) {
 		peers = []*frontend{pick(d, peers...)}
 	}
-	var ways []way
-	directions := d.IntN(3)
-	for _, peer := range peers {
-		both := []way{{f.host, peer.host}, {peer.host, f.host}}
-		ways = append(ways, [][]way{both[:1], both[1:], both}[directions]...)
-	}
+	out, back := waysBetween(f, peers...)
+	ways := pick(d, out, back, slices.Concat(out, back))
 	f.note("peers are "+state.String(), ways)
-	for _, w := range ways {
-		f.network.set(w, state)
-		defer f.network.set(w, open)
-	}
+	f.network.set(state, ways...)
+	defer f.network.set(open, ways...)
 	time.Sleep(d.aWhile())
 	f.note("peers are back", ways)
 }
@@ -130,6 +160,9 @@ func skewClock(d dice, f *frontend) {
 	f.crash()
 	f.start()
 	time.Sleep(d.aWhile())
+	if f.skew.Abs() > time.Minute && f.process().leads() {
+		f.t.Errorf("%s claimed the journal with its clock %v out", f.host, f.skew)
+	}
 	f.skew = 0
 	for _, link := range f.process().stores {
 		link.SetSkew(0)
@@ -138,7 +171,7 @@ func skewClock(d dice, f *frontend) {
 
 func oversleep(d dice, f *frontend) {
 	role := "follower"
-	if f.sequencer() == f {
+	if f.process().leads() {
 		role = "sequencer"
 	}
 	sleepThroughCollection(d, f.process(), role)
@@ -147,7 +180,7 @@ func oversleep(d dice, f *frontend) {
 // oversleepClaim crashes the sequencer, and stops a successor just before or after
 // it sends its claim.
 func oversleepClaim(d dice, f *frontend) {
-	if f.sequencer() != f {
+	if !f.process().leads() {
 		return
 	}
 	f.note("crash", f.host)

@@ -29,7 +29,7 @@ var errNotRunning = errors.New("the frontend is not running")
 // frontend is a machine, on which one process runs at a time.
 type frontend struct {
 	*cluster
-	host    int
+	host    string
 	dataDir string
 	seeds   dice
 	// turn is held by a fault that stops or starts processes here.
@@ -42,8 +42,9 @@ type frontend struct {
 	started   int
 }
 
-func (c *cluster) newFrontend(host int) *frontend {
-	return &frontend{cluster: c, host: host, dataDir: filepath.Join(c.dir, fmt.Sprint(host)), seeds: c.dice.fork(), turn: make(chan struct{}, 1)}
+func (c *cluster) newFrontend(number int) *frontend {
+	host := fmt.Sprintf("frontend-%d", number)
+	return &frontend{cluster: c, host: host, dataDir: filepath.Join(c.dir, host), seeds: c.dice.fork(), turn: make(chan struct{}, 1)}
 }
 
 // process is one run of a frontend.
@@ -77,14 +78,14 @@ func (f *frontend) start() {
 	f.currentMu.Lock()
 	defer f.currentMu.Unlock()
 	f.started++
-	name := fmt.Sprintf("frontend-%d.%d", f.host, f.started)
+	name := fmt.Sprintf("%s.%d", f.host, f.started)
 	p := &process{frontend: f, log: f.cluster.log.Named(name), config: f.Node, exited: make(chan struct{}), metrics: prometheus.NewRegistry()}
 	p.alive, p.die = context.WithCancel(context.Background())
 	p.ctx, p.cancel = context.WithCancel(p.alive)
 
 	cfg := &p.config
 	cfg.DataDir, cfg.Log, cfg.NoAutoCreate = f.dataDir, p.log, true
-	if cfg.PeerAddress = fmt.Sprintf("frontend-%d", f.host); f.NewAddresses {
+	if cfg.PeerAddress = f.host; f.NewAddresses {
 		cfg.PeerAddress = name
 	}
 	cfg.DialPeer = func(ctx context.Context, to string) (net.Conn, error) { return f.network.dial(ctx, f.host, to) }
@@ -161,7 +162,7 @@ func (p *process) run() {
 func (p *process) open() *node.Node {
 	for live := true; live; live = sleep(p.ctx, time.Second) {
 		metrics := prometheus.NewRegistry()
-		p.config.Metrics, p.config.PeerListener = metrics, p.network.listen(p.host, p.config.PeerAddress)
+		p.config.Metrics, p.config.PeerListener = metrics, p.network.listen(p.host)
 		n, err := node.Open(p.ctx, p.config)
 		if err == nil {
 			p.stateMu.Lock()
@@ -194,7 +195,7 @@ func (p *process) kill() {
 // setAsleep freezes or thaws the process as others see it: its store calls stop
 // where they are, whatever their deadlines, and its peers hear nothing.
 func (p *process) setAsleep(asleep bool) {
-	p.network.setAsleep(p.host, asleep)
+	p.setAround(map[bool]condition{true: delaying, false: open}[asleep])
 	p.stateMu.Lock()
 	defer p.stateMu.Unlock()
 	if asleep && p.awake == nil {

@@ -1,14 +1,15 @@
 package sim
 
 import (
-	"bytes"
 	"context"
-	"io"
+	"fmt"
 	"net"
-	"os"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
+
+	"varve/test/memnet"
 )
 
 // condition is the state of the way from one host to another.
@@ -16,8 +17,8 @@ type condition int
 
 const (
 	open      condition = iota
-	refusing            // connections made this way are reset, and new ones refused
-	blackHole           // bytes sent this way are lost, and their stream with them
+	refusing            // connections are reset, and new ones made this way refused
+	blackHole           // bytes sent this way are lost, and their connections with them
 	delaying            // bytes sent this way wait until it opens
 )
 
@@ -25,209 +26,89 @@ func (c condition) String() string {
 	return [...]string{"open", "refusing", "a black hole", "delaying"}[c]
 }
 
-// way is a direction between two hosts, which are numbered as frontends are.
-type way struct{ from, to int }
+// way is a direction between two hosts.
+type way struct{ from, to string }
 
-// network joins frontends by in-memory connections whose writes never block.
+// network joins frontends. An address is a host's name, with any suffix after a dot.
 type network struct {
+	wires   *memnet.Network
 	latency time.Duration
 
-	mu        sync.Mutex // guards the rest, and every pipe and conn
-	ways      map[way]condition
-	asleep    map[int]bool // hosts whose traffic is delayed, both ways
-	listeners map[string]*listener
-	conns     map[*conn]struct{}
+	mu   sync.Mutex // guards ways
+	ways map[way]condition
 }
 
 func newNetwork(latency time.Duration) *network {
-	return &network{
-		latency: latency, ways: map[way]condition{}, asleep: map[int]bool{},
-		listeners: map[string]*listener{}, conns: map[*conn]struct{}{},
-	}
+	return &network{wires: memnet.New(), latency: latency, ways: map[way]condition{}}
 }
 
-// change makes a change under the lock, and has every reader look again.
-func (n *network) change(apply func()) {
+func (n *network) set(state condition, ways ...way) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	apply()
-	for c := range n.conns {
-		if c.dialled && n.ways[c.out.way] == refusing {
-			c.in.ended, c.out.ended = true, true
-			c.out.rouse()
+	for _, w := range ways {
+		if state == refusing || n.ways[w] == blackHole {
+			n.wires.ResetBetween(w.from, w.to)
 		}
-		c.in.rouse()
+		if n.ways[w] = state; state == blackHole || state == delaying {
+			n.wires.Cut(w.from, w.to)
+		} else {
+			n.wires.Mend(w.from, w.to)
+		}
 	}
 }
 
-func (n *network) set(w way, c condition) { n.change(func() { n.ways[w] = c }) }
-
-func (n *network) setAsleep(host int, asleep bool) { n.change(func() { n.asleep[host] = asleep }) }
-
-// unplug loses all that a host sends on its present connections, their end included.
-func (n *network) unplug(host int) {
-	n.change(func() {
-		for c := range n.conns {
-			c.out.lost = c.out.lost || c.out.from == host
+// waysBetween gives the ways from a frontend to some peers, and those back.
+func waysBetween(f *frontend, peers ...*frontend) (out, back []way) {
+	for _, peer := range peers {
+		if peer != f {
+			out, back = append(out, way{f.host, peer.host}), append(back, way{peer.host, f.host})
 		}
-	})
+	}
+	return out, back
 }
 
-func (n *network) delays(w way) bool {
-	return n.ways[w] == delaying || n.asleep[w.from] || n.asleep[w.to]
+// setAround puts every way to and from a frontend in one condition.
+func (f *frontend) setAround(state condition) {
+	out, back := waysBetween(f, f.frontends...)
+	f.network.set(state, append(out, back...)...)
 }
 
-func (n *network) dial(ctx context.Context, from int, to string) (net.Conn, error) {
+func (n *network) dial(ctx context.Context, from, address string) (net.Conn, error) {
+	to, _, _ := strings.Cut(address, ".")
 	n.mu.Lock()
-	defer n.mu.Unlock()
-	l := n.listeners[to]
-	if l == nil || ctx.Err() != nil || n.ways[way{from, l.host}] == refusing {
-		return nil, syscall.ECONNREFUSED
+	state := n.ways[way{from, to}]
+	n.mu.Unlock()
+	if state == refusing {
+		return nil, fmt.Errorf("dial %s: %w", address, syscall.ECONNREFUSED)
 	}
-	out := &pipe{way: way{from, l.host}, wake: make(chan struct{}, 1)}
-	back := &pipe{way: way{l.host, from}, wake: make(chan struct{}, 1)}
-	near, far := &conn{network: n, in: back, out: out, dialled: true}, &conn{network: n, in: out, out: back}
-	select {
-	case l.backlog <- far:
-		n.conns[near], n.conns[far] = struct{}{}, struct{}{}
-		return near, nil
-	default:
-		return nil, syscall.ECONNREFUSED
-	}
+	return n.slow(n.wires.Dialer(from)(ctx, to))
 }
 
-type address string
+func (n *network) listen(host string) net.Listener { return slowListener{n.wires.Listen(host), n} }
 
-func (address) Network() string  { return "sim" }
-func (a address) String() string { return string(a) }
+func (n *network) slow(conn net.Conn, err error) (net.Conn, error) {
+	if err != nil {
+		return nil, err
+	}
+	return slowConn{conn, n.latency}, nil
+}
 
-type listener struct {
+type slowListener struct {
+	net.Listener
 	network *network
-	host    int
-	address string
-	backlog chan *conn
 }
 
-func (n *network) listen(host int, at string) *listener {
-	l := &listener{n, host, at, make(chan *conn, 128)}
-	n.change(func() { n.listeners[at] = l })
-	return l
+func (l slowListener) Accept() (net.Conn, error) { return l.network.slow(l.Listener.Accept()) }
+
+type slowConn struct {
+	net.Conn
+	latency time.Duration
 }
 
-func (l *listener) Addr() net.Addr { return address(l.address) }
-
-func (l *listener) Accept() (net.Conn, error) {
-	if c, live := <-l.backlog; live {
-		return c, nil
+func (c slowConn) Read(b []byte) (int, error) {
+	n, err := c.Conn.Read(b)
+	if n > 0 {
+		time.Sleep(c.latency)
 	}
-	return nil, net.ErrClosed
+	return n, err
 }
-
-func (l *listener) Close() error {
-	l.network.change(func() {
-		if l.network.listeners[l.address] == l {
-			delete(l.network.listeners, l.address)
-			close(l.backlog)
-		}
-	})
-	for c := range l.backlog {
-		_ = c.Close()
-	}
-	return nil
-}
-
-// pipe is one direction of a connection.
-type pipe struct {
-	way
-	wake  chan struct{}
-	bytes bytes.Buffer
-	ended bool // by the writer or a reset
-	lost  bool // nothing more arrives, not even the end
-}
-
-func (p *pipe) rouse() {
-	select {
-	case p.wake <- struct{}{}:
-	default:
-	}
-}
-
-type conn struct {
-	network  *network
-	in, out  *pipe
-	dialled  bool
-	closed   bool
-	deadline time.Time // for reads that start later
-}
-
-func (c *conn) Read(b []byte) (int, error) {
-	var expired <-chan time.Time
-	for {
-		n, deadline, err := c.poll(b)
-		if n > 0 || err != nil {
-			return n, err
-		}
-		if expired == nil && !deadline.IsZero() {
-			timer := time.NewTimer(time.Until(deadline))
-			defer timer.Stop()
-			expired = timer.C
-		}
-		select {
-		case <-c.in.wake:
-			time.Sleep(c.network.latency)
-		case <-expired:
-			return 0, os.ErrDeadlineExceeded
-		}
-	}
-}
-
-func (c *conn) poll(b []byte) (n int, deadline time.Time, err error) {
-	c.network.mu.Lock()
-	defer c.network.mu.Unlock()
-	switch {
-	case c.closed:
-		err = net.ErrClosed
-	case c.network.delays(c.in.way):
-	case c.in.bytes.Len() > 0:
-		n, err = c.in.bytes.Read(b)
-	case c.in.ended && !c.in.lost:
-		err = io.EOF
-	}
-	return n, c.deadline, err
-}
-
-func (c *conn) Write(b []byte) (int, error) {
-	c.network.mu.Lock()
-	defer c.network.mu.Unlock()
-	if c.out.ended {
-		return 0, syscall.EPIPE
-	}
-	if c.out.lost = c.out.lost || c.network.ways[c.out.way] == blackHole; !c.out.lost {
-		c.out.bytes.Write(b)
-		c.out.rouse()
-	}
-	return len(b), nil
-}
-
-func (c *conn) Close() error {
-	c.network.mu.Lock()
-	defer c.network.mu.Unlock()
-	c.closed, c.out.ended = true, true
-	c.out.lost = c.out.lost || c.network.ways[c.out.way] == blackHole
-	delete(c.network.conns, c)
-	c.in.rouse()
-	c.out.rouse()
-	return nil
-}
-
-func (c *conn) SetReadDeadline(t time.Time) error {
-	c.network.mu.Lock()
-	defer c.network.mu.Unlock()
-	c.deadline = t
-	return nil
-}
-
-func (c *conn) SetDeadline(t time.Time) error  { return c.SetReadDeadline(t) }
-func (*conn) SetWriteDeadline(time.Time) error { return nil }
-func (*conn) LocalAddr() net.Addr              { return address("local") }
-func (*conn) RemoteAddr() net.Addr             { return address("remote") }

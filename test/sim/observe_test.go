@@ -84,6 +84,8 @@ func (p *process) readMetrics() map[string]int {
 
 func (p *process) metric(name string) int { return p.readMetrics()[name] }
 
+func (p *process) leads() bool { return p.ctx.Err() == nil && p.metric("varve_journal_sequencer") == 1 }
+
 func (p *process) countMetrics() {
 	for name, value := range p.readMetrics() {
 		if strings.Contains(name, "_total") {
@@ -97,13 +99,18 @@ func (c *cluster) note(what string, subjects ...any) {
 	c.log.Named("test").Info(what, zap.Any("of", subjects))
 }
 
-// alarms are words that no frontend may log: no fault here damages anything.
+// repairs are what a frontend says when it finds its own disk spoiled.
+var repairs = []string{
+	"a cached segment is damaged; reading it from the bucket instead", "the local index is damaged; rebuilding it from the bucket",
+}
+
+// alarms are words that it may not log otherwise: no fault damages the stores.
 var alarms = []string{"damaged", "corrupt", "disagrees", "rebuilding", "backup", "disk"}
 
 func (c *cluster) reviewLog() {
 	for _, entry := range c.logged.All() {
 		c.paths.add(entry.Message, 1)
-		if entry.Level < zap.WarnLevel {
+		if entry.Level < zap.WarnLevel || c.spoiled.Load() && slices.Contains(repairs, entry.Message) {
 			continue
 		}
 		line := fmt.Sprint(entry.Message, entry.ContextMap())

@@ -15,10 +15,8 @@ import (
 // setPeers puts every way between frontends in one condition.
 func (c *cluster) setPeers(state condition) {
 	c.note("peers are " + state.String())
-	for _, from := range c.frontends {
-		for _, to := range c.frontends {
-			c.network.set(way{from.host, to.host}, state)
-		}
+	for _, f := range c.frontends {
+		f.setAround(state)
 	}
 }
 

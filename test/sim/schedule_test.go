@@ -64,7 +64,7 @@ func TestSchedulesKeepEveryPromise(t *testing.T) {
 	})
 	t.Logf("schedules that took each path:\n%s", &taken)
 	ran := taken.count("schedules")
-	for _, path := range requiredPaths {
+	for _, path := range append(requiredPaths, repairs...) {
 		// A small run may miss a rare path by chance.
 		if n := taken.count(path); ran >= defaultSeeds && n < ran/100 {
 			t.Errorf("only %d of %d schedules took the path %q", n, ran, path)
