@@ -2,6 +2,7 @@ package index
 
 import (
 	"context"
+	"iter"
 
 	"varve/storage/codec"
 	"varve/storage/journal"
@@ -29,6 +30,12 @@ const (
 	condemnTag
 	forgetTag
 	expireProducersTag
+	alterSettingsTag
+	growTopicTag
+	saveGroupTag
+	deleteGroupTag
+	commitOffsetsTag
+	dropOffsetsTag
 )
 
 func (a *applier) run() codec.Value {
@@ -52,6 +59,18 @@ func (a *applier) run() codec.Value {
 			return run(a, new(Forget))
 		case expireProducersTag:
 			return run(a, new(ExpireProducers))
+		case alterSettingsTag:
+			return run(a, new(AlterSettings))
+		case growTopicTag:
+			return run(a, new(GrowTopic))
+		case saveGroupTag:
+			return run(a, new(SaveGroup))
+		case deleteGroupTag:
+			return run(a, new(DeleteGroup))
+		case commitOffsetsTag:
+			return run(a, new(CommitOffsets))
+		case dropOffsetsTag:
+			return run(a, new(DropOffsets))
 		}
 	}
 	return new(unreadable)
@@ -88,8 +107,23 @@ func Submit[R codec.Value](s *journal.Session, command Command[R], inline []byte
 	return Pending[R]{s.Submit(Encode(command), inline)}
 }
 
+// SubmitIn is Submit for a sequencer's decision, which dies with its term.
+func SubmitIn[R codec.Value](o *journal.Office, s *journal.Session, command Command[R]) Pending[R] {
+	return Pending[R]{o.Submit(s, Encode(command))}
+}
+
 // Done is closed once Wait would not block.
 func (p Pending[R]) Done() <-chan struct{} { return p.proposal.Done() }
+
+// Settled reports whether Done is closed.
+func (p Pending[R]) Settled() bool {
+	select {
+	case <-p.Done():
+		return true
+	default:
+		return false
+	}
+}
 
 // Wait gives the command's result.
 func (p Pending[R]) Wait(ctx context.Context) (result R, err error) {
@@ -106,11 +140,11 @@ func (p Pending[R]) Wait(ctx context.Context) (result R, err error) {
 
 // ProposeIn is Propose for a sequencer's decision, which dies with its term.
 func ProposeIn[R codec.Value](ctx context.Context, o *journal.Office, command Command[R]) (result R, err error) {
-	proposal, err := o.Submit(ctx, Encode(command))
+	s, err := o.Session(ctx)
 	if err != nil {
 		return result, err
 	}
-	return Pending[R]{proposal}.Wait(ctx)
+	return SubmitIn(o, s, command).Wait(ctx)
 }
 
 // Propose commits a command and gives its result.
@@ -120,4 +154,23 @@ func Propose[R codec.Value](ctx context.Context, j *journal.Journal, command Com
 		return result, err
 	}
 	return Submit(s, command, nil).Wait(ctx)
+}
+
+// chunks divides a list into parts that each fit a command, and gives at least one.
+func chunks[T any](all []T, size func(*T) int) iter.Seq2[[]T, bool] {
+	const room = journal.MaxCommandSize - 64<<10
+	return func(yield func(part []T, last bool) bool) {
+		for last := false; !last; {
+			n := 0
+			for used := 0; n < len(all); n++ {
+				if used += size(&all[n]); n > 0 && used > room {
+					break
+				}
+			}
+			if last = n == len(all); !yield(all[:n], last) {
+				return
+			}
+			all = all[n:]
+		}
+	}
 }

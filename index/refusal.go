@@ -17,6 +17,17 @@ const (
 	ErrOutOfOrderSequence
 	ErrStaleProducerEpoch
 	ErrStaleSegment
+	ErrNoNewPartitions
+	ErrSettingTooLong
+	ErrUnknownGroup
+	ErrTooManyGroups
+	ErrGroupNotEmpty
+	ErrUnknownMember
+	ErrFencedInstance
+	ErrWrongGeneration
+	ErrStaleMemberEpoch
+	ErrRebalancing
+	ErrOvertaken
 )
 
 func (r Refusal) Error() string {
@@ -31,6 +42,17 @@ func (r Refusal) Error() string {
 		ErrOutOfOrderSequence: "the producer's sequence number is out of order",
 		ErrStaleProducerEpoch: "the producer's epoch is older than one already seen",
 		ErrStaleSegment:       "the segment was given up or replaced meanwhile",
+		ErrNoNewPartitions:    "a topic's partitions can only increase",
+		ErrSettingTooLong:     "a setting's value may have at most 32,767 bytes",
+		ErrUnknownGroup:       "unknown group",
+		ErrTooManyGroups:      "the cluster would have more than 100,000 groups",
+		ErrGroupNotEmpty:      "the group is in use",
+		ErrUnknownMember:      "the group has members, and this is not one of them",
+		ErrFencedInstance:     "the instance id has passed to another member",
+		ErrWrongGeneration:    "the group is in another generation",
+		ErrStaleMemberEpoch:   "the member is in another epoch",
+		ErrRebalancing:        "the group is rebalancing",
+		ErrOvertaken:          "the offset was committed through another frontend meanwhile; try again",
 	}[r]
 }
 

@@ -29,10 +29,16 @@ type state struct {
 	segments   table[segment.ID, Segment, *segment.ID, *Segment]
 	series     table[seriesKey, series, *seriesKey, *series]
 	producers  table[producerKey, producer, *producerKey, *producer]
+	groups     table[Name, Group, *Name, *Group]
+	members    table[memberKey, Member, *memberKey, *Member]
+	offsets    table[offsetKey, StoredOffset, *offsetKey, *StoredOffset]
 
-	topicsByName map[string]*Topic
-	topicsByUUID map[[16]byte]*Topic
-	usage        Usage
+	topicsByName  map[string]*Topic
+	topicsByUUID  map[[16]byte]*Topic
+	topicsVersion uint64
+	membersOf     byGroup[Name]
+	offsetsOf     byGroup[Partition]
+	usage         Usage
 }
 
 // newState loads a database. The tags are part of the checkpoint format.
@@ -45,7 +51,13 @@ func newState(db database) (*state, error) {
 	s.segments.init(s, 's')
 	s.series.init(s, 'n')
 	s.producers.init(s, 'p')
+	s.groups.init(s, 'g')
+	s.members.init(s, 'm')
+	s.offsets.init(s, 'o')
 
+	s.membersOf, s.offsetsOf = byGroup[Name]{}, byGroup[Partition]{}
+	s.members.loaded = func(key memberKey, _ *Member) { s.membersOf.set(key.Group, key.ID, true) }
+	s.offsets.loaded = func(key offsetKey, _ *StoredOffset) { s.offsetsOf.set(key.Group, key.Partition, true) }
 	s.topics.loaded = func(_ TopicID, t *Topic) { s.nameTopic(t) }
 	s.segments.cold = (*Segment).atRest
 	s.segments.loaded = func(id segment.ID, row *Segment) { s.usage.count(id, row, +1) }

@@ -67,6 +67,7 @@ func (c *CreateTopic) apply(a *applier) *Outcome {
 func (a *applier) putTopic(t *Topic) {
 	a.topics.put(t.ID, t)
 	a.nameTopic(t)
+	a.topicsVersion++
 	for number := range t.Partitions {
 		if p := t.Partition(number); a.partitions.get(p) == nil {
 			a.partitions.put(p, new(partitionLog))
@@ -100,7 +101,9 @@ func (d *DeleteTopic) apply(a *applier) *Outcome {
 			a.producers.put(key, nil)
 		}
 	}
+	a.dropOffsetsOf(t.ID)
 	a.topics.put(t.ID, nil)
+	a.topicsVersion++
 	delete(a.topicsByName, t.Name)
 	delete(a.topicsByUUID, t.UUID)
 	return &Outcome{}
@@ -127,4 +130,11 @@ func (ix *Index) Topics() []*Topic {
 	ix.mu.RUnlock()
 	slices.SortFunc(topics, func(a, b *Topic) int { return cmp.Compare(a.Name, b.Name) })
 	return topics
+}
+
+// TopicsVersion changes whenever a topic does, until the index is next restored.
+func (ix *Index) TopicsVersion() uint64 {
+	ix.mu.RLock()
+	defer ix.mu.RUnlock()
+	return ix.state.topicsVersion
 }

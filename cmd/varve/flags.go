@@ -42,7 +42,7 @@ func declareFlags(f *pflag.FlagSet) *serveOptions {
 		flags: f,
 		node: node.Config{
 			CacheSize: node.DefaultCacheSize, MergeInterval: node.DefaultMergeInterval,
-			DeleteGrace: node.DefaultDeleteGrace, DefaultPartitions: 1,
+			DeleteGrace: node.DefaultDeleteGrace, OffsetsRetention: node.DefaultOffsetsRetention, DefaultPartitions: 1,
 		},
 		kafka:           kafka.Config{MaxConnections: 10_000, IdleTimeout: 10 * time.Minute},
 		memoryLimit:     440 << 20, // with the executable and the mapped index, 512 MiB in all
@@ -69,6 +69,7 @@ func declareFlags(f *pflag.FlagSet) *serveOptions {
 	f.Var(within(&o.node.CacheSize, sizes, 1<<20, 1<<50), "cache-size", "most segment bytes kept on local disk")
 	f.Var(within(&o.node.MergeInterval, durations, 10*time.Millisecond, day), "merge-interval", "how old fresh data gets before it is merged; also paces retention")
 	f.Var(within(&o.node.DeleteGrace, durations, 10*time.Millisecond, 365*day), "delete-grace", "how long a dead object stays in the bucket")
+	f.Var(within(&o.node.OffsetsRetention, durations, time.Second, 3650*day), "offsets-retention", "how long a group's committed offsets are kept once no member uses them")
 
 	f.Var(within(&o.memoryLimit, sizes, 64<<20, 1<<40), "memory-limit", "soft limit at which garbage collection works harder; GOMEMLIMIT overrides it")
 	f.Var(within(&o.drainDelay, durations, 0, time.Hour), "drain-delay",

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"varve/frontend/coordinator"
 	"varve/index"
 	"varve/storage/cluster"
 	"varve/storage/journal"
@@ -24,10 +25,11 @@ const connectPatience = 5 * time.Second
 
 // Config is what a Broker is made of.
 type Config struct {
-	Cluster cluster.ID
-	Journal *journal.Journal
-	Index   *index.Index
-	Tiers   *tiering.Tiers
+	Cluster     cluster.ID
+	Journal     *journal.Journal
+	Index       *index.Index
+	Tiers       *tiering.Tiers
+	Coordinator *coordinator.Coordinator
 
 	// AutoCreateTopics lets clients make a topic by using it.
 	AutoCreateTopics bool

@@ -22,8 +22,8 @@ import (
 
 // conn is one client's connection.
 //
-// One goroutine reads requests. It hands each produce to the pipeline and reads
-// on. It answers any other request itself, once the pipeline is empty, which
+// One goroutine reads requests. It hands each produce or commit to the pipeline and
+// reads on. It answers any other request itself, once the pipeline is empty, which
 // keeps answers in order, lets the request see those produces, and wakes no
 // other goroutine. So out has one user at a time.
 type conn struct {
@@ -32,7 +32,7 @@ type conn struct {
 	advertise []Address
 	in        *kafkawire.Reader
 	out       kafkawire.Writer
-	produces  *pipeline // made by the first produce
+	pipeline  *pipeline // made by the first request that uses it
 	client    *broker.Client
 }
 
@@ -74,8 +74,8 @@ func (c *conn) serve() {
 		}
 		return nil
 	}))
-	if c.produces != nil {
-		c.produces.close()
+	if c.pipeline != nil {
+		c.pipeline.close()
 	}
 }
 
@@ -121,8 +121,8 @@ func (c *conn) serveRequest() error {
 	if err := call.read(); err != nil {
 		return err
 	}
-	if api.key != kmsg.Produce && c.produces != nil {
-		c.produces.unanswered.Wait()
+	if !pipelined(api.key) && c.pipeline != nil {
+		c.pipeline.unanswered.Wait()
 		if err := c.link.Context.Err(); err != nil {
 			return err // An answer was lost, so none may follow it.
 		}
@@ -138,7 +138,7 @@ func (c *conn) serveRequest() error {
 
 func (c *call) read() (err error) {
 	var reserve func(int) error
-	if kmsg.Key(c.header.Key) == kmsg.Produce {
+	if pipelined(kmsg.Key(c.header.Key)) {
 		if err := c.admit(); err != nil {
 			return err
 		}
@@ -178,7 +178,7 @@ func (c *call) release() {
 	buffer.Put(c.frame)
 	c.budget.release(c.charge)
 	if c.windowBytes > 0 {
-		c.produces.window.Release(c.windowBytes)
+		c.pipeline.window.Release(c.windowBytes)
 	}
 	c.detach()
 }

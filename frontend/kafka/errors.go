@@ -14,7 +14,7 @@ import (
 
 // Refusals that only Kafka's protocol has.
 var (
-	errNoCoordinator     = errors.New("this broker has no consumer groups or transactions")
+	errNoCoordinator     = errors.New("this broker coordinates only consumer groups")
 	errVersion           = errors.New("this version of the request cannot ask for that")
 	errRequest           = errors.New("invalid request")
 	errOtherCluster      = errors.New("this broker belongs to another cluster")
@@ -39,6 +39,19 @@ var errorCodes = []struct {
 	{index.ErrOutOfOrderSequence, kerr.OutOfOrderSequenceNumber},
 	{index.ErrStaleProducerEpoch, kerr.InvalidProducerEpoch},
 	{index.ErrInvalidSetting, kerr.InvalidConfig},
+	{index.ErrSettingTooLong, kerr.InvalidConfig},
+	{index.ErrNoNewPartitions, kerr.InvalidPartitions},
+	{broker.ErrAddedPartitions, kerr.InvalidReplicaAssignment},
+	{index.ErrUnknownGroup, kerr.GroupIDNotFound},
+	{index.ErrTooManyGroups, kerr.PolicyViolation},
+	{index.ErrUnknownMember, kerr.UnknownMemberID},
+	{index.ErrFencedInstance, kerr.FencedInstanceID},
+	{index.ErrWrongGeneration, kerr.IllegalGeneration},
+	{index.ErrStaleMemberEpoch, kerr.StaleMemberEpoch},
+	{index.ErrRebalancing, kerr.RebalanceInProgress},
+	{index.ErrOvertaken, kerr.CoordinatorLoadInProgress},
+	{broker.ErrInvalidGroupName, kerr.InvalidGroupID},
+	{broker.ErrOffsetMetadataTooLarge, kerr.OffsetMetadataTooLarge},
 	{index.ErrMalformed, kerr.InvalidRequest},
 	{broker.ErrInvalidTopicName, kerr.InvalidTopicException},
 	{broker.ErrInvalidPartitions, kerr.InvalidPartitions},

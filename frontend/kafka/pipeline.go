@@ -3,46 +3,47 @@ package kafka
 import (
 	"sync"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/semaphore"
-
-	"varve/frontend/broker"
 )
 
 const maxUnanswered = 4096
 
-// pipeline holds a connection's unanswered produces, and has a goroutine that
+// pipeline holds a connection's unanswered produces and commits, and has a goroutine that
 // answers them in order.
 type pipeline struct {
 	window     *semaphore.Weighted // the connection's bytes
-	queue      chan *pendingProduce
+	queue      chan pending
 	unanswered sync.WaitGroup
 	answerer   sync.WaitGroup
 }
 
-type pendingProduce struct {
-	call
-	produced *broker.Produced // nil if the whole request was refused
-	refusal  error
+// pending is a call that waits for the journal.
+type pending interface {
+	answer() error
+	release()
 }
+
+func pipelined(key kmsg.Key) bool { return key == kmsg.Produce || key == kmsg.OffsetCommit }
 
 // admit waits until the connection has room for the call's frame.
 func (c *call) admit() error {
-	if c.produces == nil {
-		c.produces = &pipeline{
+	if c.pipeline == nil {
+		c.pipeline = &pipeline{
 			window: semaphore.NewWeighted(c.cfg.ConnectionProduceBytes),
-			queue:  make(chan *pendingProduce, maxUnanswered),
+			queue:  make(chan pending, maxUnanswered),
 		}
-		c.produces.answerer.Go(c.answerProduces)
+		c.pipeline.answerer.Go(c.answerPipelined)
 	}
 	n := min(int64(c.header.Size), c.cfg.ConnectionProduceBytes)
-	if err := c.produces.window.Acquire(c.link.Reading, n); err != nil {
+	if err := c.pipeline.window.Acquire(c.link.Reading, n); err != nil {
 		return err
 	}
 	c.windowBytes = n
 	return nil
 }
 
-func (p *pipeline) add(next *pendingProduce) {
+func (p *pipeline) add(next pending) {
 	p.unanswered.Add(1)
 	p.queue <- next
 }
@@ -53,13 +54,13 @@ func (p *pipeline) close() {
 	p.answerer.Wait()
 }
 
-func (c *conn) answerProduces() {
-	for p := range c.produces.queue {
+func (c *conn) answerPipelined() {
+	for p := range c.pipeline.queue {
 		if err := guarded(p.answer); err != nil && c.link.Context.Err() == nil {
 			c.report(err)
 			c.link.Abandon()
 		}
 		p.release()
-		c.produces.unanswered.Done()
+		c.pipeline.unanswered.Done()
 	}
 }

@@ -55,7 +55,7 @@ func (c *call) produce() error {
 		p.produced = c.client.Produce(c.link.Context, records)
 	}
 	p.call = c.detach()
-	c.produces.add(p)
+	c.pipeline.add(p)
 	return nil
 }
 
@@ -75,6 +75,12 @@ func hasZstd(records []byte) bool {
 
 func partitionRef(name string, id [16]byte, number int32) broker.PartitionRef {
 	return broker.PartitionRef{Topic: broker.TopicRef{Name: name, UUID: id}, Number: number}
+}
+
+type pendingProduce struct {
+	call
+	produced *broker.Produced // nil if the whole request was refused
+	refusal  error
 }
 
 func (p *pendingProduce) answer() (err error) {
@@ -99,6 +105,7 @@ func (p *pendingProduce) answer() (err error) {
 			a := &answers[j]
 			a.Default()
 			a.Partition, a.BaseOffset, a.LogStartOffset = part.Partition, result.Offset, result.LogStart
+			a.LogAppendTime = cmp.Or(result.AppendTime, -1)
 			a.ErrorCode, a.ErrorMessage = p.explain(byID(result.Err, t.TopicID))
 			if failure == nil {
 				failure = result.Err

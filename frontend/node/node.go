@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"varve/frontend/broker"
+	"varve/frontend/coordinator"
 	"varve/index"
 	"varve/storage/cluster"
 	"varve/storage/journal"
@@ -23,10 +24,11 @@ import (
 
 // Defaults of the settings in Config.
 const (
-	DefaultCacheSize     = 4 << 30
-	DefaultMergeInterval = 30 * time.Second
-	DefaultDeleteGrace   = 5 * time.Minute
-	DefaultSegmentSize   = 16 << 20
+	DefaultCacheSize        = 4 << 30
+	DefaultMergeInterval    = 30 * time.Second
+	DefaultDeleteGrace      = 5 * time.Minute
+	DefaultOffsetsRetention = 7 * 24 * time.Hour
+	DefaultSegmentSize      = 16 << 20
 
 	defaultCheckpointEntries = 128
 )
@@ -47,6 +49,7 @@ type Config struct {
 	CacheSize         int64         // bytes of segments kept on local disk
 	MergeInterval     time.Duration // how old fresh data gets before it is merged; also paces retention
 	DeleteGrace       time.Duration // how long a dead object stays in the bucket
+	OffsetsRetention  time.Duration // how long committed offsets outlast their group's members
 	NoAutoCreate      bool          // topics must be made before they are used
 	DefaultPartitions int32
 
@@ -106,6 +109,7 @@ func (cfg Config) withDefaults() Config {
 	cfg.CacheSize = cmp.Or(cfg.CacheSize, DefaultCacheSize)
 	cfg.MergeInterval = cmp.Or(cfg.MergeInterval, DefaultMergeInterval)
 	cfg.DeleteGrace = cmp.Or(cfg.DeleteGrace, DefaultDeleteGrace)
+	cfg.OffsetsRetention = cmp.Or(cfg.OffsetsRetention, DefaultOffsetsRetention)
 	cfg.DefaultPartitions = cmp.Or(cfg.DefaultPartitions, 1)
 	cfg.SegmentSize = cmp.Or(cfg.SegmentSize, DefaultSegmentSize)
 	cfg.CheckpointEntries = cmp.Or(cfg.CheckpointEntries, defaultCheckpointEntries)
@@ -162,6 +166,7 @@ func (n *Node) assemble(id cluster.ID, cfg Config) (err error) {
 	})
 	n.Broker = broker.New(broker.Config{
 		Cluster: id, Journal: n.journal, Index: n.index, Tiers: n.tiers,
+		Coordinator:      coordinator.New(coordinator.Config{Journal: n.journal, Index: n.index, OffsetsRetention: cfg.OffsetsRetention, Log: cfg.Log}),
 		AutoCreateTopics: !cfg.NoAutoCreate, DefaultPartitions: cfg.DefaultPartitions,
 	})
 	return nil

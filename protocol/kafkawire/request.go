@@ -135,3 +135,9 @@ func (s *shape) tags() {
 		s.elements += skipTags(&s.Reader)
 	}
 }
+
+// ClientID gives the client id in a frame that Decode has accepted.
+func ClientID(frame []byte) string {
+	r := kbin.Reader{Src: frame[headerBytes:]}
+	return string(r.Span(max(0, int(r.Int16()))))
+}

@@ -63,13 +63,10 @@ func (j *Journal) WhileLeading(duty func(context.Context, *Office)) {
 
 // Submit is Session.Submit for a command that takes effect in this term or not
 // at all.
-func (o *Office) Submit(ctx context.Context, payload []byte) (*Proposal, error) {
-	s, err := o.j.Session(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return s.submit(o.term, payload, nil), nil
-}
+func (o *Office) Submit(s *Session, payload []byte) *Proposal { return s.submit(o.term, payload, nil) }
+
+// Session is Journal.Session.
+func (o *Office) Session(ctx context.Context) (*Session, error) { return o.j.Session(ctx) }
 
 // lead writes the journal until the term ends, and says why it did.
 func (o *Office) lead() error {

@@ -87,13 +87,12 @@ func TestACommandTiedToATermDiesWithIt(t *testing.T) {
 	simulate(t, func(w *world) {
 		a, b := w.start("a"), w.start("b")
 		office := a.office
-		timely, err := office.Submit(w.ctx, []byte("timely"))
+		session, err := office.Session(w.ctx)
 		w.must(err)
-		w.expectOutcome(timely, nil)
+		w.expectOutcome(office.Submit(session, []byte("timely")), nil)
 
 		a.hold(creates)
-		stale, err := office.Submit(w.ctx, []byte("stale"))
-		w.must(err)
+		stale := office.Submit(session, []byte("stale"))
 		a.submit("untied")
 		w.partition("a", "b")
 		b.commit("new term")

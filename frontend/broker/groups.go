@@ -1,0 +1,181 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"varve/frontend/coordinator"
+	"varve/index"
+	"varve/storage/journal"
+)
+
+const maxOffsetMetadata = 4096
+
+var (
+	// ErrInvalidGroupName means that no group can have the name.
+	ErrInvalidGroupName = fmt.Errorf("a group's name has at most %d bytes", index.MaxNameSize)
+	// ErrOffsetMetadataTooLarge means that an offset came with too long a note.
+	ErrOffsetMetadataTooLarge = fmt.Errorf("an offset's metadata has at most %d bytes", maxOffsetMetadata)
+)
+
+// AskAsMember serves a request of one of Kafka's group protocols.
+func (c *Client) AskAsMember(ctx context.Context, from coordinator.Caller, req kmsg.Request) (kmsg.Response, error) {
+	return c.cfg.Coordinator.Ask(ctx, from, req)
+}
+
+// AskAboutGroups serves a request that lists, describes or deletes groups or
+// offsets, reflecting all that was acknowledged before.
+func (c *Client) AskAboutGroups(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
+	if err := c.journal.Barrier(ctx); err != nil {
+		return nil, err
+	}
+	return c.cfg.Coordinator.Ask(ctx, coordinator.Caller{}, req)
+}
+
+// Committer is who commits or reads a group's offsets. A negative Epoch is
+// someone outside the group.
+type Committer struct {
+	Group, Member, Instance string
+	Epoch                   int32
+}
+
+func (who Committer) stored() (index.Committer, error) {
+	stored := index.Committer{Group: index.Name(who.Group), Member: index.Name(who.Member), Instance: who.Instance, Epoch: who.Epoch}
+	switch {
+	case len(who.Group) > index.MaxNameSize:
+		return stored, ErrInvalidGroupName
+	case len(who.Member) > index.MaxNameSize || len(who.Instance) > index.MaxNameSize:
+		return stored, index.ErrUnknownMember
+	}
+	return stored, nil
+}
+
+// GroupOffset is where a group is to resume in a partition.
+type GroupOffset struct {
+	Partition   PartitionRef
+	Offset      int64 // -1 if nothing is committed
+	LeaderEpoch int32
+	Metadata    string
+	Err         error // in an answer
+}
+
+// Committing is a commit of offsets on its way to the journal.
+type Committing struct {
+	results []error
+	slots   []int // the result that each submitted offset is for
+	parts   []index.Pending[*index.Placements]
+	err     error
+}
+
+// CommitOffsets submits offsets, in order after the client's earlier ones. They
+// go straight to the journal, where apply judges the committer, and so share
+// entries with whatever else is being written.
+func (c *Client) CommitOffsets(ctx context.Context, who Committer, offsets []GroupOffset) *Committing {
+	committing := &Committing{results: make([]error, len(offsets))}
+	command := index.CommitOffsets{Seen: c.journal.Position()}
+	var refused error
+	command.Committer, refused = who.stored()
+	if slices.ContainsFunc(offsets, func(o GroupOffset) bool { _, _, err := c.findPartition(o.Partition); return err != nil }) {
+		committing.err = c.journal.Barrier(ctx)
+	}
+	var session *journal.Session
+	if committing.err == nil {
+		session, committing.err = c.journal.Session(ctx)
+	}
+	if committing.err != nil {
+		return committing
+	}
+
+	for i, o := range offsets {
+		_, partition, err := c.findPartition(o.Partition)
+		if err == nil && len(o.Metadata) > maxOffsetMetadata {
+			err = ErrOffsetMetadataTooLarge
+		}
+		if committing.results[i] = errors.Join(refused, err); committing.results[i] == nil {
+			command.Offsets = append(command.Offsets, index.Committed{Partition: partition, Offset: index.Offset(o.Offset), LeaderEpoch: o.LeaderEpoch, Metadata: o.Metadata})
+			committing.slots = append(committing.slots, i)
+		}
+	}
+	for part := range command.Parts() {
+		committing.parts = append(committing.parts, index.Submit(session, part, nil))
+	}
+	return committing
+}
+
+// Wait gives, for each offset, nil if it is in shared storage or else why not.
+func (c *Committing) Wait(ctx context.Context) ([]error, error) {
+	slots := c.slots
+	for _, part := range c.parts {
+		placed, err := part.Wait(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, p := range placed.Each {
+			c.results[slots[0]], slots = p.Refusal.Err(), slots[1:]
+		}
+	}
+	return c.results, c.err
+}
+
+// OffsetsQuery asks for a group's offsets in some partitions or, with All, in
+// every one that it has committed.
+type OffsetsQuery struct {
+	Committer
+	Partitions []PartitionRef
+	All        bool
+}
+
+// GroupOffsets answers an OffsetsQuery.
+type GroupOffsets struct {
+	Offsets []GroupOffset
+	Err     error
+}
+
+// FetchOffsets answers each query, reflecting all that was acknowledged before.
+func (c *Client) FetchOffsets(ctx context.Context, queries []OffsetsQuery) ([]GroupOffsets, error) {
+	if err := c.journal.Barrier(ctx); err != nil {
+		return nil, err
+	}
+	answers := make([]GroupOffsets, len(queries))
+	for i, q := range queries {
+		who, err := q.stored()
+		if err == nil {
+			err = c.index.JudgeReader(who)
+		}
+		if answers[i].Err = err; err == nil {
+			answers[i].Offsets = c.groupOffsets(q)
+		}
+	}
+	return answers, nil
+}
+
+func (b *Broker) groupOffsets(q OffsetsQuery) (offsets []GroupOffset) {
+	if q.All {
+		for _, o := range b.index.Offsets(q.Group) {
+			offsets = append(offsets, groupOffset(PartitionRef{TopicRef{o.Topic.Name, o.Topic.UUID}, o.Partition.Number}, o.StoredOffset))
+		}
+		return offsets
+	}
+	for _, ref := range q.Partitions {
+		var stored *index.StoredOffset
+		_, partition, err := b.findPartition(ref)
+		if err == nil {
+			stored = b.index.Offset(q.Group, partition)
+		}
+		offset := groupOffset(ref, stored)
+		offset.Err = err
+		offsets = append(offsets, offset)
+	}
+	return offsets
+}
+
+func groupOffset(ref PartitionRef, stored *index.StoredOffset) GroupOffset {
+	if stored == nil {
+		return GroupOffset{Partition: ref, Offset: -1, LeaderEpoch: -1}
+	}
+	return GroupOffset{Partition: ref, Offset: int64(stored.Offset), LeaderEpoch: stored.LeaderEpoch, Metadata: stored.Metadata}
+}

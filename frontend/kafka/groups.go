@@ -1,0 +1,35 @@
+package kafka
+
+import (
+	"net"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"varve/frontend/coordinator"
+	"varve/protocol/kafkawire"
+)
+
+// The group protocols are Kafka's own, so their requests go to the coordinator as
+// they are. Package group has their behaviour and version differences.
+
+// asMember answers Heartbeat, LeaveGroup and ConsumerGroupHeartbeat.
+func (c *call) asMember(req kmsg.Request) (kmsg.Response, error) {
+	return c.client.AskAsMember(c.link.Context, c.caller(), req)
+}
+
+// awaitRebalance answers JoinGroup and SyncGroup. They wait for other members,
+// which a frontend that is stopping does not: the client asks again elsewhere.
+func (c *call) awaitRebalance(req kmsg.Request) (kmsg.Response, error) {
+	return c.client.AskAsMember(c.link.Reading, c.caller(), req)
+}
+
+// aboutGroups answers ListGroups, DescribeGroups, ConsumerGroupDescribe,
+// DeleteGroups and OffsetDelete.
+func (c *call) aboutGroups(req kmsg.Request) (kmsg.Response, error) {
+	return c.client.AskAboutGroups(c.link.Context, req)
+}
+
+func (c *call) caller() coordinator.Caller {
+	host, _, _ := net.SplitHostPort(c.link.Raw.RemoteAddr().String()) // only for show
+	return coordinator.Caller{ClientID: kafkawire.ClientID(c.frame), Host: "/" + host}
+}
