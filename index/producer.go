@@ -36,12 +36,14 @@ func (p *producer) Code(c *codec.Codec) {
 type sentBatch struct {
 	BaseSequence, Span int32
 	Offset             Offset
+	MaxTimestamp       int64
 }
 
 func (b *sentBatch) Code(c *codec.Codec) {
 	codec.Int(c, &b.BaseSequence)
 	codec.Int(c, &b.Span)
 	codec.Int(c, &b.Offset)
+	codec.Int(c, &b.MaxTimestamp)
 }
 
 // nextSequence wraps to zero after the greatest int32, as Kafka's does.
@@ -82,7 +84,7 @@ func (a *applier) sequence(b Batch, offset Offset) (answer Placement, isNew bool
 	if len(p.Recent) >= rememberedBatches {
 		p.Recent = slices.Delete(p.Recent, 0, 1)
 	}
-	p.Time, p.Recent = a.Time, append(p.Recent, sentBatch{b.BaseSequence, b.Span, offset})
+	p.Time, p.Recent = a.Time, append(p.Recent, sentBatch{b.BaseSequence, b.Span, offset, b.MaxTimestamp})
 	a.producers.put(key, p)
 	return Placement{}, true
 }

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"varve/storage/codec"
@@ -28,11 +27,18 @@ func (s *Setting) Code(c *codec.Codec) {
 	codec.String(c, &s.Value)
 }
 
-// Policy is what a topic's settings come to.
+// Policy is what a topic's settings come to. It follows this release's table of
+// settings, so apply must never read it.
 type Policy struct {
 	RetentionMillis int64 // -1 keeps for ever
 	RetentionBytes  int64 // of each partition; -1 is no limit
 	MaxBatchBytes   int64
+	// LogAppendTime replaces the producer's timestamps with the frontend's time.
+	// Otherwise they may lie only so far behind and ahead of it.
+	LogAppendTime                   bool
+	MaxBehindMillis, MaxAheadMillis int64
+
+	deletes bool // cleanup.policy lets retention act
 }
 
 // Expires reports whether retention ever removes the topic's records.
@@ -41,84 +47,151 @@ func (p Policy) Expires() bool { return p.RetentionMillis >= 0 || p.RetentionByt
 // SettingSpec describes a setting that topics accept.
 type SettingSpec struct {
 	Name, Default string
-	// parse checks a value and enters it in a policy.
-	parse func(value string, into *Policy) error
+	// Synonym is Kafka's name for the broker-wide default, if it has one.
+	Synonym string
+	Doc     string
+	syntax
+	// enter puts a value, in its normal form, in a policy. It is nil for a
+	// setting that has no effect.
+	enter func(p *Policy, value string)
 }
+
+// HasEffect is false for a setting that is accepted only because tools and
+// applications set it by habit.
+func (s SettingSpec) HasEffect() bool { return s.enter != nil }
+
+const (
+	unlimited = "9223372036854775807"
+
+	aboutReplicas    = "No effect: the bucket keeps the copies."
+	aboutSegments    = "No effect: partitions have no segment or index files of their own."
+	aboutFlushing    = "No effect: a record is in shared storage before it is acknowledged."
+	aboutRemote      = "No effect: every record is in the bucket, and local disk is a cache."
+	aboutCompression = "No effect: batches are stored and served as their producer compressed them."
+)
 
 // SettingSpecs lists the settings that topics accept, by name.
 var SettingSpecs = []SettingSpec{
-	{"cleanup.policy", "delete", oneOf("delete")},
-	{"max.message.bytes", "1048588", number(0, MaxBatchSize, func(p *Policy) *int64 { return &p.MaxBatchBytes })},
-	// Tools set this by habit. The store replicates, so it has no effect.
-	{"min.insync.replicas", "1", number(1, math.MaxInt32, nil)},
-	{"retention.bytes", "-1", number(-1, math.MaxInt64, func(p *Policy) *int64 { return &p.RetentionBytes })},
-	{"retention.ms", "-1", number(-1, math.MaxInt64, func(p *Policy) *int64 { return &p.RetentionMillis })},
+	{"cleanup.policy", "delete", "log.cleanup.policy", "With delete, retention applies. An empty list keeps every record.",
+		listOf(cleanupPolicy), func(p *Policy, v string) { p.deletes = slices.Contains(items(v), "delete") }},
+	{"compression.gzip.level", "-1", "compression.gzip.level", aboutCompression, count(-1, 9), nil},
+	{"compression.lz4.level", "9", "compression.lz4.level", aboutCompression, count(1, 17), nil},
+	{"compression.type", "producer", "compression.type", aboutCompression, oneOf("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"), nil},
+	{"compression.zstd.level", "3", "compression.zstd.level", aboutCompression, count(-131072, 22), nil},
+	{"file.delete.delay.ms", "60000", "log.segment.delete.delay.ms", aboutSegments, millis(0), nil},
+	{"flush.messages", unlimited, "log.flush.interval.messages", aboutFlushing, count(1, math.MaxInt64), nil},
+	{"flush.ms", unlimited, "log.flush.interval.ms", aboutFlushing, millis(0), nil},
+	{"follower.replication.throttled.replicas", "", "", aboutReplicas, listOf(replica), nil},
+	{"index.interval.bytes", "4096", "log.index.interval.bytes", aboutSegments, byteCount(0, math.MaxInt32), nil},
+	{"leader.replication.throttled.replicas", "", "", aboutReplicas, listOf(replica), nil},
+	{"local.retention.bytes", "-2", "log.local.retention.bytes", aboutRemote, byteCount(-2, math.MaxInt64), nil},
+	{"local.retention.ms", "-2", "log.local.retention.ms", aboutRemote, millis(-2), nil},
+	{"max.message.bytes", "1048588", "message.max.bytes", "The largest batch that a producer may send, as compressed; at most 64 MiB.",
+		byteCount(0, MaxBatchSize), func(p *Policy, v string) { p.MaxBatchBytes = integer(v) }},
+	{"message.timestamp.after.max.ms", "3600000", "log.message.timestamp.after.max.ms", "With CreateTime, how far a record's timestamp may lie in the future.",
+		millis(0), func(p *Policy, v string) { p.MaxAheadMillis = integer(v) }},
+	{"message.timestamp.before.max.ms", unlimited, "log.message.timestamp.before.max.ms", "With CreateTime, how far a record's timestamp may lie in the past.",
+		millis(0), func(p *Policy, v string) { p.MaxBehindMillis = integer(v) }},
+	{"message.timestamp.type", "CreateTime", "log.message.timestamp.type", "CreateTime keeps the producer's timestamps; LogAppendTime gives records the time at which a frontend took them.",
+		oneOf("CreateTime", "LogAppendTime"), func(p *Policy, v string) { p.LogAppendTime = v == "LogAppendTime" }},
+	{"min.insync.replicas", "1", "min.insync.replicas", aboutReplicas, count(1, math.MaxInt32), nil},
+	{"preallocate", "false", "log.preallocate", aboutSegments, boolean(), nil},
+	{"remote.copy.lag.bytes", "-1", "log.remote.copy.lag.bytes", aboutRemote, byteCount(-1, math.MaxInt64), nil},
+	{"remote.copy.lag.ms", "0", "log.remote.copy.lag.ms", aboutRemote, millis(-1), nil},
+	{"remote.log.copy.disable", "false", "", aboutRemote, boolean(), nil},
+	{"remote.log.delete.on.disable", "false", "", aboutRemote, boolean(), nil},
+	{"remote.storage.enable", "false", "", aboutRemote, boolean(), nil},
+	{"retention.bytes", "-1", "log.retention.bytes", "The size down to which each partition's oldest records are deleted; -1 is no limit.",
+		byteCount(-1, math.MaxInt64), func(p *Policy, v string) { p.RetentionBytes = integer(v) }},
+	{"retention.ms", "-1", "log.retention.ms", "The age at which records are deleted; -1 keeps them for ever.",
+		millis(-1), func(p *Policy, v string) { p.RetentionMillis = integer(v) }},
+	{"segment.bytes", "1073741824", "log.segment.bytes", aboutSegments, byteCount(14, math.MaxInt32), nil}, // the least before Kafka 4
+	{"segment.index.bytes", "10485760", "log.index.size.max.bytes", aboutSegments, byteCount(4, math.MaxInt32), nil},
+	{"segment.jitter.ms", "0", "log.roll.jitter.ms", aboutSegments, millis(0), nil},
+	{"segment.ms", "604800000", "log.roll.ms", aboutSegments, millis(1), nil},
+	{"unclean.leader.election.enable", "false", "unclean.leader.election.enable", aboutReplicas, boolean(), nil},
 }
 
-func number(least, most int64, field func(*Policy) *int64) func(string, *Policy) error {
-	return func(value string, into *Policy) error {
-		n, err := strconv.ParseInt(value, 10, 64)
-		if err != nil || n < least || n > most {
-			return fmt.Errorf("want a whole number from %d to %d", least, most)
-		}
-		if field != nil {
-			*field(into) = n
-		}
-		return nil
-	}
+const noCompaction = "topics are not compacted"
+
+// RefusedSettings gives the reason for each of Kafka's settings that topics do not accept.
+var RefusedSettings = map[string]string{
+	"delete.retention.ms":                 noCompaction,
+	"errors.deadletterqueue.group.enable": "there are no share groups",
+	"max.compaction.lag.ms":               noCompaction,
+	"max.decompressed.message.bytes":      "the limit is fixed, at 64 MiB for a whole batch",
+	"min.cleanable.dirty.ratio":           noCompaction,
+	"min.compaction.lag.ms":               noCompaction,
 }
 
-func oneOf(allowed ...string) func(string, *Policy) error {
-	return func(value string, _ *Policy) error {
-		if !slices.Contains(allowed, value) {
-			return fmt.Errorf("want %s", strings.Join(allowed, " or "))
-		}
-		return nil
+func findSetting(name string) (SettingSpec, error) {
+	i, known := slices.BinarySearchFunc(SettingSpecs, name, func(spec SettingSpec, name string) int { return cmp.Compare(spec.Name, name) })
+	if known {
+		return SettingSpecs[i], nil
 	}
+	if reason, refused := RefusedSettings[name]; refused {
+		return SettingSpec{}, fmt.Errorf("%w: %s is not supported: %s", ErrInvalidSetting, name, reason)
+	}
+	return SettingSpec{}, fmt.Errorf("%w: unknown name %.100q", ErrInvalidSetting, name)
 }
 
-func (s Setting) enter(into *Policy) error {
-	i, known := slices.BinarySearchFunc(SettingSpecs, s.Name, func(spec SettingSpec, name string) int { return cmp.Compare(spec.Name, name) })
-	if !known {
-		return fmt.Errorf("%w: unknown name %q", ErrInvalidSetting, s.Name)
+// parse gives a value's normal form.
+func (s SettingSpec) parse(value string) (string, error) {
+	if len(value) > maxSettingBytes {
+		return "", fmt.Errorf("%w: %s: %w", ErrInvalidSetting, s.Name, ErrSettingTooLong)
 	}
-	if err := SettingSpecs[i].parse(s.Value, into); err != nil {
-		return fmt.Errorf("%w: %s is %q: %w", ErrInvalidSetting, s.Name, s.Value, err)
+	normal, err := s.normalise(strings.TrimSpace(value))
+	if err != nil {
+		return "", fmt.Errorf("%w: %s is %.100q: %w", ErrInvalidSetting, s.Name, value, err)
 	}
-	return nil
+	return normal, nil
 }
 
 // ParseSettings checks settings and puts them in the form that a Topic holds.
 func ParseSettings(values map[string]string) ([]Setting, error) {
 	var settings []Setting
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		s := Setting{name, strings.TrimSpace(values[name])}
-		if err := s.enter(new(Policy)); err != nil {
+		change, err := SettingChange{Op: SetValue, Name: name, Value: values[name]}.Check()
+		if err != nil {
 			return nil, err
 		}
-		settings = append(settings, s)
+		settings = append(settings, Setting{name, change.Value})
 	}
 	return settings, nil
 }
 
-// policyOf passes over bad values, which no proposer of this release sends.
+// policyOf passes over the names and values that only another release accepts.
 func policyOf(settings []Setting) (p Policy) {
 	for _, spec := range SettingSpecs {
-		_ = spec.parse(spec.Default, &p)
+		if !spec.HasEffect() {
+			continue
+		}
+		value := spec.Default
+		if i, set := searchSettings(settings, spec.Name); set {
+			if normal, err := spec.parse(settings[i].Value); err == nil {
+				value = normal
+			} else if spec.Type == ListSetting {
+				value = "" // a policy that this release does not know must delete nothing
+			}
+		}
+		spec.enter(&p, value)
 	}
-	for _, s := range settings {
-		_ = s.enter(&p)
+	if !p.deletes {
+		p.RetentionMillis, p.RetentionBytes = -1, -1
 	}
 	return p
+}
+
+func searchSettings(settings []Setting, name string) (i int, found bool) {
+	i = slices.IndexFunc(settings, func(s Setting) bool { return s.Name == name })
+	return i, i >= 0
 }
 
 // Setting gives the value of a setting, and whether it was set rather than left
 // at its default.
 func (t *Topic) Setting(spec SettingSpec) (value string, set bool) {
-	for _, s := range t.Settings {
-		if s.Name == spec.Name {
-			return s.Value, true
-		}
+	if i, set := searchSettings(t.Settings, spec.Name); set {
+		return t.Settings[i].Value, true
 	}
 	return spec.Default, false
 }

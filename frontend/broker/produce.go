@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"varve/protocol/batch"
 	"varve/tiering"
 )
 
@@ -24,6 +23,8 @@ type Appended struct {
 	Err      error
 	Offset   int64 // of the first record; -1 with an error
 	LogStart int64 // -1 with an error
+	// AppendTime is the records' timestamp if the broker set it, and otherwise zero.
+	AppendTime int64
 }
 
 // Produced is a produce on its way to shared storage.
@@ -51,7 +52,7 @@ func (c *Client) Produce(ctx context.Context, records []Records) *Produced {
 	p.accepted, p.slots = make([]tiering.Append, 0, len(records)), make([]int, 0, len(records))
 	for i, r := range records {
 		accepted, err := c.accept(r)
-		if p.results[i] = (Appended{err, -1, -1}); err == nil {
+		if p.results[i] = (Appended{Err: err, Offset: -1, LogStart: -1}); err == nil {
 			p.accepted, p.slots = append(p.accepted, accepted), append(p.slots, i)
 		}
 	}
@@ -71,7 +72,7 @@ func (c *Client) accept(r Records) (tiering.Append, error) {
 	if err != nil {
 		return tiering.Append{}, err
 	}
-	b, err := batch.Validate(r.Batch, int(topic.Policy.MaxBatchBytes))
+	b, err := admitBatch(r.Batch, topic.Policy)
 	if err == nil && b.Transactional() {
 		err = ErrNoTransaction
 	}
@@ -92,6 +93,7 @@ func (p *Produced) Wait() ([]Appended, error) {
 		if result.Err = placed.Refusal.Err(); result.Err == nil {
 			bounds, _ := p.broker.index.Bounds(p.accepted[i].Partition) // a topic deleted since starts at zero
 			result.Offset, result.LogStart = int64(placed.Offset), int64(bounds.Start)
+			result.AppendTime = p.broker.appendTime(&p.accepted[i], placed.Offset)
 		}
 	}
 	return p.results, p.err

@@ -67,7 +67,7 @@ var (
 	ErrMagic = errors.New("unsupported message format")
 	// ErrCodec means an unknown codec: UNSUPPORTED_COMPRESSION_TYPE.
 	ErrCodec = errors.New("unsupported compression")
-	// ErrTimestamp means that a producer claimed log-append time: INVALID_TIMESTAMP.
+	// ErrTimestamp means a time out of range, or a claim to log-append time: INVALID_TIMESTAMP.
 	ErrTimestamp = errors.New("invalid timestamp")
 )
 
@@ -111,6 +111,15 @@ func (b Batch) Control() bool { return b.has(controlBit) }
 func (b Batch) Place(baseOffset int64) {
 	binary.BigEndian.PutUint64(b, uint64(baseOffset))
 	binary.BigEndian.PutUint32(b[atLeaderEpoch:], LeaderEpoch)
+}
+
+// LogAppendTime reports whether the max timestamp stands for every record's own.
+func (b Batch) LogAppendTime() bool { return b.has(logAppendTimeBit) }
+
+// StampAppendTime gives every record a time, by changing only the header.
+func (b Batch) StampAppendTime(timestamp int64) {
+	b[atAttributes+1] |= logAppendTimeBit
+	b.seal(timestamp)
 }
 
 // Verify checks the batch's CRC.

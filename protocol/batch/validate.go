@@ -15,6 +15,20 @@ import (
 // A wrong max timestamp is corrected in place, as Kafka does, because some
 // producers leave it unset and searching by time depends on it.
 func Validate(records []byte, maxBytes int) (Batch, error) {
+	return ValidateWithin(records, maxBytes, AnyTime)
+}
+
+// Window is the timestamps from Earliest to Latest, both included.
+type Window struct{ Earliest, Latest int64 }
+
+// AnyTime is the window that holds every timestamp.
+var AnyTime = Window{math.MinInt64, math.MaxInt64}
+
+// noTimestamp marks a record that has none. Every window admits it.
+const noTimestamp = -1
+
+// ValidateWithin is Validate, and also refuses timestamps outside a window.
+func ValidateWithin(records []byte, maxBytes int, allowed Window) (Batch, error) {
 	b, err := only(records)
 	if err != nil {
 		return nil, err
@@ -28,7 +42,7 @@ func Validate(records []byte, maxBytes int) (Batch, error) {
 	if err := b.checkHeader(); err != nil {
 		return nil, err
 	}
-	maxTimestamp, err := b.checkRecords()
+	maxTimestamp, err := b.checkRecords(allowed)
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +92,7 @@ func (b Batch) checkHeader() error {
 }
 
 // checkRecords walks every record and returns the latest timestamp.
-func (b Batch) checkRecords() (int64, error) {
+func (b Batch) checkRecords(allowed Window) (int64, error) {
 	s := scanner{rest: b[HeaderSize:]}
 	if b.Codec() != None {
 		out, turn, err := decompress(b.Codec(), s.rest)
@@ -98,7 +112,11 @@ func (b Batch) checkRecords() (int64, error) {
 		if r.Offset != i {
 			return 0, fmt.Errorf("%w: record %d has offset delta %d", ErrInvalid, i, r.Offset)
 		}
-		latest = max(latest, base+r.Timestamp)
+		at := base + r.Timestamp
+		if (at < allowed.Earliest || at > allowed.Latest) && at != noTimestamp {
+			return 0, fmt.Errorf("%w: record %d has %d, and the topic takes %d to %d", ErrTimestamp, i, at, allowed.Earliest, allowed.Latest)
+		}
+		latest = max(latest, at)
 	}
 	if len(s.rest) > 0 {
 		return 0, fmt.Errorf("%w: %d bytes follow its %d records", ErrInvalid, len(s.rest), b.Count())

@@ -1,0 +1,37 @@
+package broker
+
+import (
+	"math"
+	"time"
+
+	"varve/index"
+	"varve/protocol/batch"
+	"varve/tiering"
+)
+
+// admitBatch checks a producer's batch against its topic's policy, and stamps
+// it in place if the topic keeps log-append time.
+func admitBatch(records []byte, policy index.Policy) (batch.Batch, error) {
+	now := time.Now().UnixMilli()
+	if !policy.LogAppendTime {
+		allowed := batch.Window{Earliest: now - policy.MaxBehindMillis, Latest: now + min(policy.MaxAheadMillis, math.MaxInt64-now)}
+		return batch.ValidateWithin(records, int(policy.MaxBatchBytes), allowed)
+	}
+	b, err := batch.Validate(records, int(policy.MaxBatchBytes))
+	if err == nil {
+		b.StampAppendTime(now)
+	}
+	return b, err
+}
+
+// appendTime gives the time that consumers will see on a stamped batch, or zero.
+// For a producer's retry, that is the time of its first attempt.
+func (b *Broker) appendTime(a *tiering.Append, offset index.Offset) int64 {
+	if !a.Batch.LogAppendTime() {
+		return 0
+	}
+	if first, known := b.index.SentTimestamp(a.Partition, a.Batch.ProducerID(), offset); known {
+		return first
+	}
+	return a.Batch.MaxTimestamp()
+}
