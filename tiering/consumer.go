@@ -63,15 +63,6 @@ func (t *Tiers) NewConsumer(watcher *index.Watcher) *Consumer {
 	return &Consumer{tiers: t, watcher: watcher, cursors: map[index.Partition]*cursor{}, horizon: math.MaxInt64}
 }
 
-// Retain forgets, and stops watching, the partitions that are no longer wanted.
-func (c *Consumer) Retain(wanted func(index.Partition) bool) {
-	for p := range c.cursors {
-		if !wanted(p) {
-			c.Forget(p)
-		}
-	}
-}
-
 // Forget stops watching a partition.
 func (c *Consumer) Forget(p index.Partition) {
 	if at := c.cursors[p]; at != nil {

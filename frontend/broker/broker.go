@@ -71,7 +71,7 @@ type Client struct {
 	// writer is that of the client's first produce. Once it has given up one
 	// batch it refuses all, so a later batch cannot overtake a lost one.
 	writer   *tiering.Writer
-	consumer *consumer // nil before the first fetch
+	fetching *fetchSet // nil before the first fetch
 }
 
 // Connect admits a connection, or says why the frontend is not ready. The
@@ -93,8 +93,8 @@ func (c *Client) Done() <-chan struct{} { return c.serving }
 // Close releases the client. Produces still in flight go on.
 func (c *Client) Close() {
 	c.roster.leave(c.seat)
-	if c.consumer != nil {
-		c.consumer.close()
+	if c.fetching != nil {
+		c.fetching.close()
 	}
 }
 

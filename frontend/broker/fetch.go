@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// maxFetchBytes bounds an answer, whatever the client allows. Its first
+	// MaxFetchBytes bounds an answer, whatever the client allows. Its first
 	// batch may be larger.
-	maxFetchBytes = 16 << 20
+	MaxFetchBytes = 16 << 20
 	maxFetchWait  = time.Minute
 	// coldPatience is how long a fetch with nothing to show waits for the
 	// bucket, however soon the client wanted an answer: an empty one would only
@@ -23,6 +23,10 @@ const (
 // FetchRequest asks for batches.
 type FetchRequest struct {
 	Partitions []FetchPartition
+	// An Incremental fetch also reads the partitions of the client's last fetch,
+	// from the same offsets, except those that it is told to Forget.
+	Incremental bool
+	Forget      []PartitionRef
 	// The answer waits until it has MinBytes, for at most MaxWait.
 	MinBytes, MaxBytes int
 	MaxWait            time.Duration
@@ -33,11 +37,14 @@ type FetchPartition struct {
 	Partition PartitionRef
 	Offset    int64
 	MaxBytes  int
+	// Refusal, if the listener sets it, is the answer until the partition is named again.
+	Refusal error
 }
 
 // Fetched is the answer for one partition.
 type Fetched struct {
-	Err error
+	Partition PartitionRef
+	Err       error
 	// The partition holds [LogStart, HighWatermark); both are -1 if it is unknown.
 	LogStart, HighWatermark int64
 	// Batches are whole and placed at their offsets.
@@ -52,82 +59,76 @@ func Release(fetched []Fetched) {
 	}
 }
 
-// consumer is what a connection keeps from one fetch to the next.
-type consumer struct {
-	watcher *index.Watcher
-	reader  *tiering.Consumer
-	// turn is the partition to serve first, after one fetch ran out of room.
-	turn index.Partition
-}
+// CanResumeFetch reports whether the client's next fetch may be Incremental.
+func (c *Client) CanResumeFetch() bool { return c.fetching != nil && c.fetching.resumable }
 
-func (c *consumer) close() { c.watcher.Close() }
-
-// fetch is one request in progress.
-type fetch struct {
-	*Client
-	FetchRequest
-	results []Fetched
-	places  []place
-	slots   map[index.Partition]int
-	bytes   int
-	full    bool // a batch was left out for lack of room
-	current bool // a barrier was taken for this request
-}
-
-// place is how far one partition of a fetch has got.
-type place struct {
-	partition index.Partition
-	next      index.Offset
-	loading   bool
-}
-
-// Fetch gives one answer for each partition, which the caller must Release.
-// Ending ctx cuts the wait short, and is an error only during a barrier.
+// Fetch gives answers, which the caller must Release. A full fetch has one for
+// each distinct partition, in the order asked. An incremental one has them only
+// for partitions with batches, an error or new bounds, and takes no time over
+// the rest. Ending ctx cuts the wait short, and is an error only during a barrier.
 func (c *Client) Fetch(ctx context.Context, request FetchRequest) ([]Fetched, error) {
-	f := &fetch{Client: c, FetchRequest: request}
-	f.MaxBytes = min(f.MaxBytes, maxFetchBytes)
-	if c.consumer == nil {
+	request.MaxBytes = min(request.MaxBytes, MaxFetchBytes)
+	current := c.fetching == nil
+	if current {
 		// The client may have seen later offsets through another frontend.
 		if err := c.journal.Barrier(ctx); err != nil {
 			return nil, err
 		}
-		watcher := c.index.NewWatcher()
-		c.consumer, f.current = &consumer{watcher: watcher, reader: c.tiers.NewConsumer(watcher)}, true
+		c.fetching = c.newFetchSet()
+	}
+	set := c.fetching
+	var answered []*entry
+	if request.Incremental {
+		set.amend(request.Partitions, request.Forget)
+	} else {
+		answered = set.replace(request.Partitions)
 	}
 	for {
+		f := fetch{Broker: c.Broker, FetchRequest: request, set: set}
 		f.begin()
 		f.await(ctx)
-		if f.current || !f.hasError(mayBeLag) {
-			return f.results, nil
+		if current || !f.mayBeLag {
+			break
 		}
-		Release(f.results)
+		set.discard()
 		if err := c.journal.Barrier(ctx); err != nil {
 			return nil, err
 		}
-		f.current = true
+		current = true
 	}
+	if request.Incremental {
+		answered = set.news()
+	}
+	results := make([]Fetched, len(answered))
+	for i, e := range answered {
+		results[i] = e.answer
+	}
+	set.settle()
+	return results, nil
 }
 
-// begin reads what is at hand, starting where the last fetch ran out of room so
-// that no partition starves.
+// fetch is one attempt at an answer. It keeps totals, so that waking for one
+// partition never means looking at the others.
+type fetch struct {
+	*Broker
+	FetchRequest
+	set *fetchSet
+
+	bytes    int
+	first    *entry // the one that was served first
+	loading  int    // entries that wait for the bucket
+	full     bool   // a batch was left out for lack of room
+	failed   bool   // some answer is an error
+	mayBeLag bool   // and could be due to a local index that is behind
+}
+
+// begin reads what is at hand.
 func (f *fetch) begin() {
-	n := len(f.Partitions)
-	f.results, f.places, f.slots = make([]Fetched, n), make([]place, n), make(map[index.Partition]int, n)
-	f.bytes, f.full = 0, false
-	f.consumer.watcher.Changed(nil)
-	for i, wanted := range f.Partitions {
-		_, partition, err := f.findPartition(wanted.Partition)
-		f.results[i] = Fetched{Err: err, LogStart: -1, HighWatermark: -1}
-		if err == nil {
-			f.places[i], f.slots[partition] = place{partition: partition, next: index.Offset(wanted.Offset)}, i
-		}
+	f.set.eachChanged(f.set.enqueue)
+	for _, e := range f.set.queue {
+		f.start(e)
 	}
-	f.consumer.reader.Retain(func(p index.Partition) bool { _, wanted := f.slots[p]; return wanted })
-	first := f.slots[f.consumer.turn]
-	for i := range n {
-		f.read((first + i) % n)
-	}
-	f.consumer.reader.Load()
+	f.set.reader.Load()
 }
 
 // await reads on as partitions change, until the answer is due.
@@ -138,7 +139,6 @@ func (f *fetch) await(ctx context.Context) {
 	start := time.Now()
 	deadline := time.NewTimer(min(f.MaxWait, maxFetchWait))
 	defer deadline.Stop()
-	var changed []index.Partition
 	for !f.satisfied() {
 		select {
 		case <-ctx.Done():
@@ -150,70 +150,86 @@ func (f *fetch) await(ctx context.Context) {
 			}
 			f.MinBytes = 0
 			deadline.Reset(left)
-		case <-f.consumer.watcher.Wake():
-			changed = f.consumer.watcher.Changed(changed[:0])
-			for _, partition := range changed {
-				if i, wanted := f.slots[partition]; wanted {
-					f.read(i)
-				}
-			}
-			f.consumer.reader.Load()
+		case <-f.set.watcher.Wake():
+			f.set.eachChanged(f.resume)
+			f.set.reader.Load()
 		}
 	}
 }
 
 func (f *fetch) satisfied() bool {
-	return f.bytes >= f.MinBytes && !f.awaitsBucket() || f.full || len(f.results) == 0 || f.hasError(func(error) bool { return true })
+	return f.bytes >= f.MinBytes && !f.awaitsBucket() || f.full || f.failed || len(f.set.byRef) == 0
 }
 
 // awaitsBucket reports whether there is nothing to show yet, but will be.
-func (f *fetch) awaitsBucket() bool {
-	for i := 0; i < len(f.places) && f.bytes == 0; i++ {
-		if f.places[i].loading {
-			return true
-		}
-	}
-	return false
-}
+func (f *fetch) awaitsBucket() bool { return f.bytes == 0 && f.loading > 0 }
 
-func (f *fetch) hasError(match func(error) bool) bool {
-	for i := range f.results {
-		if err := f.results[i].Err; err != nil && match(err) {
-			return true
-		}
+// start begins an entry's answer. It looks the topic up anew, since one that was
+// missing or deleted may have been made since.
+func (f *fetch) start(e *entry) {
+	e.answer, e.next, e.loading = Fetched{Partition: e.Partition}, index.Offset(e.Offset), false
+	_, partition, err := f.findPartition(e.Partition)
+	if err == nil {
+		err = e.Refusal
 	}
-	return false
-}
-
-// read adds to one partition's answer. As in Kafka, the first batch of a whole
-// answer may pass the limits, so that a consumer is never stuck behind it.
-func (f *fetch) read(i int) {
-	result, at := &f.results[i], &f.places[i]
-	if result.Err != nil {
+	if err != nil {
+		f.fail(e, err)
 		return
 	}
-	own, shared := f.Partitions[i].MaxBytes-len(result.Batches), f.MaxBytes-f.bytes
+	f.set.bind(e, partition)
+	f.read(e)
+}
+
+func (f *fetch) resume(e *entry) {
+	if !e.queued {
+		f.set.enqueue(e)
+		f.start(e)
+	} else if e.answer.Err == nil {
+		f.read(e)
+	}
+}
+
+// read adds to an entry's answer. As in Kafka, the first batch of a whole answer
+// may pass the limits, so that a consumer is never stuck behind it.
+func (f *fetch) read(e *entry) {
+	answer := &e.answer
+	own, shared := e.MaxBytes-len(answer.Batches), f.MaxBytes-f.bytes
 	if f.full {
 		shared = 0 // or each partition would copy what room is left, in vain
 	}
-	got, err := f.consumer.reader.Read(result.Batches, at.partition, at.next, tiering.Limit{Bytes: min(own, shared), AtLeastOne: f.bytes == 0})
-	f.bytes += len(got.Batches) - len(result.Batches)
-	result.Batches, at.next, at.loading = got.Batches, got.Next, got.Loading
-	result.LogStart, result.HighWatermark = int64(got.Bounds.Start), int64(got.Bounds.Next)
+	got, err := f.set.reader.Read(answer.Batches, e.partition, e.next, tiering.Limit{Bytes: min(own, shared), AtLeastOne: f.bytes == 0})
+	f.bytes += len(got.Batches) - len(answer.Batches)
+	answer.Batches, answer.LogStart, answer.HighWatermark = got.Batches, int64(got.Bounds.Start), int64(got.Bounds.Next)
 	if err != nil {
-		f.bytes -= len(result.Batches)
-		Release(f.results[i : i+1])
-		*result = Fetched{Err: err, LogStart: -1, HighWatermark: -1}
+		f.fail(e, err)
 		return
 	}
-	if got.Next < got.Bounds.Next && !got.Loading {
-		if shared < own && !f.full {
-			f.consumer.turn = at.partition
-			if len(got.Batches) > 0 {
-				f.consumer.turn = f.places[(i+1)%len(f.places)].partition
-			}
-		}
-		// Waiting cannot add to a lone partition that has met its own limit.
-		f.full = f.full || shared < own || len(f.places) == 1
+	if f.first == nil && f.bytes > 0 {
+		f.first = e
 	}
+	e.next = got.Next
+	f.setLoading(e, got.Loading)
+	more := got.Next < got.Bounds.Next
+	e.owed = more && e != f.first && (len(got.Batches) == 0 || shared < own)
+	if more && !got.Loading {
+		// Waiting cannot add to a lone partition that has met its own limit.
+		f.full = f.full || shared < own || len(f.set.byRef) == 1
+	}
+}
+
+func (f *fetch) fail(e *entry, err error) {
+	f.bytes -= len(e.answer.Batches)
+	buffer.Put(e.answer.Batches)
+	e.answer, e.owed = Fetched{Partition: e.Partition, Err: err, LogStart: -1, HighWatermark: -1}, false
+	f.setLoading(e, false)
+	f.failed, f.mayBeLag = true, f.mayBeLag || mayBeLag(err)
+}
+
+func (f *fetch) setLoading(e *entry, loading bool) {
+	if loading && !e.loading {
+		f.loading++
+	} else if !loading && e.loading {
+		f.loading--
+	}
+	e.loading = loading
 }

@@ -33,10 +33,21 @@ func newAPITable() apiTable {
 		{kmsg.DeleteTopics, 0, 6, inTurn((*call).deleteTopics)},
 		{kmsg.DeleteRecords, 0, 2, inTurn((*call).deleteRecords)},
 		{kmsg.InitProducerID, 0, 5, inTurn((*call).initProducerID)},
+		{kmsg.OffsetForLeaderEpoch, 0, 4, inTurn((*call).offsetForLeaderEpoch)},
+		{kmsg.DescribeConfigs, 0, 4, inTurn((*call).describeConfigs)},
+		{kmsg.AlterConfigs, 0, 2, inTurn((*call).alterConfigs)},
+		{kmsg.DescribeLogDirs, 0, 5, inTurn((*call).describeLogDirs)},
+		{kmsg.CreatePartitions, 0, 3, inTurn((*call).createPartitions)},
 		{kmsg.DeleteGroups, 0, 2, inTurn((*call).aboutGroups)},
+		{kmsg.IncrementalAlterConfigs, 0, 1, inTurn((*call).incrementalAlterConfigs)},
+		{kmsg.ListPartitionReassignments, 0, 0, inTurn((*call).listPartitionReassignments)},
 		{kmsg.OffsetDelete, 0, 0, inTurn((*call).aboutGroups)},
+		{kmsg.DescribeCluster, 0, 2, inTurn((*call).describeCluster)},
+		{kmsg.DescribeProducers, 0, 0, inTurn((*call).describeProducers)},
 		{kmsg.ConsumerGroupHeartbeat, 0, 1, inTurn((*call).asMember)},
 		{kmsg.ConsumerGroupDescribe, 0, 1, inTurn((*call).aboutGroups)},
+		{kmsg.ListConfigResources, 0, 1, inTurn((*call).listConfigResources)},
+		{kmsg.DescribeTopicPartitions, 0, 0, inTurn((*call).describeTopicPartitions)},
 	}
 }
 

@@ -27,6 +27,18 @@ func TestManualListsTheVersionTable(t *testing.T) {
 
 // Each check gets a topic of one partition that holds three records.
 var versionChecks = map[kmsg.Key]func(c *client, v int16, in topic){
+	kmsg.OffsetForLeaderEpoch:       checkOffsetForLeaderEpoch,
+	kmsg.DescribeConfigs:            checkDescribeConfigs,
+	kmsg.AlterConfigs:               checkAlterConfigs,
+	kmsg.DescribeLogDirs:            checkDescribeLogDirs,
+	kmsg.CreatePartitions:           checkCreatePartitions,
+	kmsg.IncrementalAlterConfigs:    checkIncrementalAlterConfigs,
+	kmsg.ListPartitionReassignments: checkListPartitionReassignments,
+	kmsg.DescribeCluster:            checkDescribeCluster,
+	kmsg.DescribeProducers:          checkDescribeProducers,
+	kmsg.ListConfigResources:        checkListConfigResources,
+	kmsg.DescribeTopicPartitions:    checkDescribeTopicPartitions,
+
 	kmsg.Produce: func(c *client, v int16, in topic) {
 		p := produced(c.do(produceRequest(v, in, oneRecord())))[0]
 		if v < 3 {

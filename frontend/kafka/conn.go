@@ -34,6 +34,7 @@ type conn struct {
 	out       kafkawire.Writer
 	pipeline  *pipeline // made by the first request that uses it
 	client    *broker.Client
+	fetches   fetchSession
 }
 
 // call is one request on its way to an answer.

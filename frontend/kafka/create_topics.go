@@ -78,13 +78,8 @@ func topicSpec(t kmsg.CreateTopicsRequestTopic) (broker.TopicSpec, error) {
 }
 
 func createdSettings(t *index.Topic) (settings []kmsg.CreateTopicsResponseTopicConfig) {
-	for _, spec := range index.SettingSpecs {
-		source := kmsg.ConfigSourceDefaultConfig
-		value, set := t.Setting(spec)
-		if set {
-			source = kmsg.ConfigSourceDynamicTopicConfig
-		}
-		settings = append(settings, kmsg.CreateTopicsResponseTopicConfig{Name: spec.Name, Value: &value, Source: int8(source)})
+	for _, config := range topicConfigs(t) {
+		settings = append(settings, kmsg.CreateTopicsResponseTopicConfig{Name: config.Name, Value: config.Value, Source: int8(config.Source)})
 	}
 	return settings
 }

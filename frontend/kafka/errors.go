@@ -23,6 +23,10 @@ var (
 	errTopicID           = errors.New("unknown topic id")
 	errLeaderEpoch       = errors.New("unknown leader epoch")
 	errFetchSession      = errors.New("unknown fetch session")
+	errFetchEpoch        = errors.New("the fetch is not the next of its session")
+	errFetchTopicIDs     = errors.New("a fetch session cannot change between topic names and ids")
+	errNoController      = errors.New("this is a broker's endpoint, and there are no controllers to connect to")
+	errEndpointType      = errors.New("unknown endpoint type")
 	errReplicationFactor = errors.New("the replication factor must be positive, or -1")
 	errAssignment        = errors.New("an assignment must give replicas to each partition once, counting from 0")
 )
@@ -70,6 +74,10 @@ var errorCodes = []struct {
 	{errTopicID, kerr.UnknownTopicID},
 	{errLeaderEpoch, kerr.UnknownLeaderEpoch},
 	{errFetchSession, kerr.FetchSessionIDNotFound},
+	{errFetchEpoch, kerr.InvalidFetchSessionEpoch},
+	{errFetchTopicIDs, kerr.FetchSessionTopicIDError},
+	{errNoController, kerr.MismatchedEndpointType},
+	{errEndpointType, kerr.UnsupportedEndpointType},
 	{errReplicationFactor, kerr.InvalidReplicationFactor},
 	{errAssignment, kerr.InvalidReplicaAssignment},
 }

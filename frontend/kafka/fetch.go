@@ -9,46 +9,34 @@ import (
 	"varve/protocol/batch"
 )
 
-// fetch answers Fetch. Sessions are declined by answering with session id 0.
-// With no transactions, both isolation levels read to the high watermark.
+// fetch answers Fetch. With no transactions, both isolation levels read to the
+// high watermark.
 //
 //	v4 v2 batches · v5 log start · v7 sessions · v9 leader epoch · v10 zstd ·
 //	v12 flexible · v13 topic ids · v14-v18 fields for replicas only
 func (c *call) fetch() error {
 	req := c.request.(*kmsg.FetchRequest)
 	resp := &kmsg.FetchResponse{Version: req.Version}
-	if req.SessionEpoch > 0 {
-		resp.ErrorCode = c.code(errFetchSession)
+	incremental, err := c.fetches.enter(req, c.client.CanResumeFetch())
+	if err != nil {
+		resp.ErrorCode = c.code(err)
 		return c.respond(resp)
 	}
-	results, err := c.client.Fetch(c.link.Reading, translateFetch(req))
+	results, err := c.client.Fetch(c.link.Reading, translateFetch(req, incremental))
 	if err != nil {
 		return err
 	}
 	defer broker.Release(results)
 
-	resp.Topics = make([]kmsg.FetchResponseTopic, len(req.Topics))
+	resp.SessionID = c.fetches.id
 	answers := make([]kmsg.FetchResponseTopicPartition, len(results))
 	records := make([][]byte, len(results))
-	n := 0
-	for i, t := range req.Topics {
-		resp.Topics[i] = kmsg.FetchResponseTopic{Topic: t.Topic, TopicID: t.TopicID, Partitions: answers[n : n+len(t.Partitions)]}
-		for _, p := range t.Partitions {
-			result, a := results[n], &answers[n]
-			switch {
-			case p.CurrentLeaderEpoch > batch.LeaderEpoch:
-				result.Err = errLeaderEpoch
-			case req.Version < 10 && hasZstd(result.Batches):
-				result.Err = errZstd
-			}
-			if result.Err != nil {
-				result = broker.Fetched{Err: result.Err, LogStart: -1, HighWatermark: -1}
-			}
-			a.Default()
-			a.Partition, a.ErrorCode = p.Partition, c.code(byID(result.Err, t.TopicID))
-			a.HighWatermark, a.LastStableOffset, a.LogStartOffset = result.HighWatermark, result.HighWatermark, result.LogStart
-			records[n] = result.Batches
-			n++
+	first := 0
+	for i, result := range results {
+		answers[i], records[i] = c.fetchedPartition(result)
+		if topic := result.Partition.Topic; i+1 == len(results) || results[i+1].Partition.Topic != topic {
+			resp.Topics = append(resp.Topics, kmsg.FetchResponseTopic{Topic: topic.Name, TopicID: topic.UUID, Partitions: answers[first : i+1]})
+			first = i + 1
 		}
 	}
 	c.counts.answered(c.received)
@@ -56,16 +44,36 @@ func (c *call) fetch() error {
 	return c.flush()
 }
 
-func translateFetch(req *kmsg.FetchRequest) broker.FetchRequest {
+func (c *call) fetchedPartition(result broker.Fetched) (a kmsg.FetchResponseTopicPartition, records []byte) {
+	ref := result.Partition
+	if c.header.Version < 10 && hasZstd(result.Batches) {
+		result = broker.Fetched{Err: errZstd, LogStart: -1, HighWatermark: -1}
+	}
+	a.Default()
+	a.Partition, a.ErrorCode = ref.Number, c.code(byID(result.Err, ref.Topic.UUID))
+	a.HighWatermark, a.LastStableOffset, a.LogStartOffset = result.HighWatermark, result.HighWatermark, result.LogStart
+	return a, result.Batches
+}
+
+func translateFetch(req *kmsg.FetchRequest, incremental bool) broker.FetchRequest {
 	f := broker.FetchRequest{
-		MinBytes: int(req.MinBytes), MaxBytes: int(req.MaxBytes),
+		Incremental: incremental, MinBytes: int(req.MinBytes), MaxBytes: int(req.MaxBytes),
 		MaxWait: time.Duration(req.MaxWaitMillis) * time.Millisecond,
 	}
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
-			f.Partitions = append(f.Partitions, broker.FetchPartition{
+			wanted := broker.FetchPartition{
 				Partition: partitionRef(t.Topic, t.TopicID, p.Partition), Offset: p.FetchOffset, MaxBytes: int(p.PartitionMaxBytes),
-			})
+			}
+			if p.CurrentLeaderEpoch > batch.LeaderEpoch {
+				wanted.Refusal = errLeaderEpoch
+			}
+			f.Partitions = append(f.Partitions, wanted)
+		}
+	}
+	for _, t := range req.ForgottenTopics {
+		for _, number := range t.Partitions {
+			f.Forget = append(f.Forget, partitionRef(t.Topic, t.TopicID, number))
 		}
 	}
 	return f

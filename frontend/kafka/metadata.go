@@ -16,13 +16,16 @@ import (
 func (c *call) metadata(req *kmsg.MetadataRequest) (kmsg.Response, error) {
 	resp := req.ResponseKind().(*kmsg.MetadataResponse)
 	resp.ClusterID, resp.ControllerID = new(c.broker.ClusterID()), nodeID(0)
+	if req.IncludeClusterAuthorizedOperations {
+		resp.AuthorizedOperations = clusterOperations
+	}
 	for i, a := range c.advertise {
 		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: nodeID(i), Host: a.Host, Port: a.Port})
 	}
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
 		topics, err := c.client.AllTopics(c.link.Context)
 		for _, t := range topics {
-			resp.Topics = append(resp.Topics, c.describeTopic(t))
+			resp.Topics = append(resp.Topics, c.describeTopic(t, req))
 		}
 		return resp, err
 	}
@@ -41,7 +44,7 @@ func (c *call) metadata(req *kmsg.MetadataRequest) (kmsg.Response, error) {
 	}
 	for i, result := range results {
 		if result.Err == nil {
-			resp.Topics = append(resp.Topics, c.describeTopic(result.Topic))
+			resp.Topics = append(resp.Topics, c.describeTopic(result.Topic, req))
 			continue
 		}
 		t := kmsg.NewMetadataResponseTopic()
@@ -61,17 +64,24 @@ func topicRef(name *string, id [16]byte) broker.TopicRef {
 	return broker.TopicRef{Name: *name}
 }
 
-func (c *call) describeTopic(t *index.Topic) kmsg.MetadataResponseTopic {
+func (c *call) describeTopic(t *index.Topic, req *kmsg.MetadataRequest) kmsg.MetadataResponseTopic {
 	described := kmsg.NewMetadataResponseTopic()
 	described.Topic, described.TopicID = &t.Name, t.UUID
+	if req.IncludeTopicAuthorizedOperations {
+		described.AuthorizedOperations = topicOperations
+	}
 	described.Partitions = make([]kmsg.MetadataResponseTopicPartition, t.Partitions)
 	leaders := make([]int32, t.Partitions)
 	for i := range leaders {
-		leaders[i] = nodeID((int(t.ID) + i) % len(c.advertise))
+		leaders[i] = c.leader(t, i)
 		described.Partitions[i] = kmsg.MetadataResponseTopicPartition{
 			Partition: int32(i), Leader: leaders[i], LeaderEpoch: batch.LeaderEpoch,
 			Replicas: leaders[i : i+1], ISR: leaders[i : i+1],
 		}
 	}
 	return described
+}
+
+func (c *call) leader(t *index.Topic, partition int) int32 {
+	return nodeID((int(t.ID) + partition) % len(c.advertise))
 }
