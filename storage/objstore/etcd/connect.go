@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -18,10 +17,6 @@ import (
 )
 
 const (
-	usernameVariable     = "VARVE_ETCD_USERNAME"
-	passwordVariable     = "VARVE_ETCD_PASSWORD"
-	passwordFileVariable = "VARVE_ETCD_PASSWORD_FILE"
-
 	connectTimeout = 5 * time.Second
 	pingInterval   = 10 * time.Second // the least that gRPC allows
 	pingTimeout    = 3 * time.Second
@@ -39,16 +34,14 @@ type Location struct {
 	NoCompaction bool
 }
 
-// Open takes a user and password from the environment, if there are any, and
-// logs in. Without them it sends no request. The logger may be nil.
+// Open takes a user and password from the environment, if there are any. It
+// sends no request. The logger may be nil.
 func Open(l Location, log *zap.Logger) (*Driver, error) {
 	cfg := clientv3.Config{
-		Endpoints:   l.Endpoints,
-		DialTimeout: connectTimeout, DialKeepAliveTime: pingInterval, DialKeepAliveTimeout: pingTimeout,
-		Logger: zap.NewNop(), // the Store reports failures
-		// This counts attempts. The second is for renewing a token: the client
-		// repeats a write only if it was never sent, or was refused for its token.
-		MaxUnaryRetries: 2,
+		Endpoints:         l.Endpoints,
+		DialKeepAliveTime: pingInterval, DialKeepAliveTimeout: pingTimeout,
+		Logger:          zap.NewNop(), // the Store reports failures
+		MaxUnaryRetries: 1,            // it counts attempts, and the Store does the retrying
 		DialOptions: []grpc.DialOption{
 			grpc.WithChainUnaryInterceptor(failFast),
 			// gRPC's own back-off would outlast an outage by up to two minutes.
@@ -58,16 +51,19 @@ func Open(l Location, log *zap.Logger) (*Driver, error) {
 			}),
 		},
 	}
-	var err error
-	if cfg.Username, cfg.Password, err = credentials(); err != nil {
+	user, err := loginFromEnvironment()
+	if err != nil {
 		return nil, err
+	}
+	if user != nil {
+		cfg.DialOptions = append(cfg.DialOptions, grpc.WithChainUnaryInterceptor(user.intercept))
 	}
 	if cfg.TLS, err = l.tlsConfig(); err != nil {
 		return nil, err
 	}
 	client, err := clientv3.New(cfg)
 	if err != nil {
-		return nil, explain(err)
+		return nil, err
 	}
 	return newDriver(client.KV, client.Close, l, log), nil
 }
@@ -85,24 +81,6 @@ func newDriver(kv clientv3.KV, disconnect func() error, l Location, log *zap.Log
 // only that; the Store's next attempt goes to the next member.
 func failFast(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 	return invoke(clientv3.WithRequireLeader(ctx), method, request, reply, conn, append(options, grpc.WaitForReady(false))...)
-}
-
-func credentials() (username, password string, err error) {
-	username, password = os.Getenv(usernameVariable), os.Getenv(passwordVariable)
-	if file := os.Getenv(passwordFileVariable); file != "" {
-		if password != "" {
-			return "", "", fmt.Errorf("set %s or %s, not both", passwordVariable, passwordFileVariable)
-		}
-		content, err := readFile(passwordFileVariable, file)
-		if err != nil {
-			return "", "", err
-		}
-		password = strings.TrimRight(string(content), "\r\n")
-	}
-	if (username == "") != (password == "") {
-		return "", "", fmt.Errorf("%s goes together with %s or %s", usernameVariable, passwordVariable, passwordFileVariable)
-	}
-	return username, password, nil
 }
 
 // readFile leaves the path out of its error, in case it is the secret itself.

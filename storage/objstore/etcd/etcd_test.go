@@ -162,7 +162,7 @@ func TestBadSettingsAreExplainedWithoutTheirSecrets(t *testing.T) {
 		}
 	}
 	setUser("varve", "", file)
-	if _, password, err := credentials(); password != "hunter2" || err != nil {
-		t.Errorf("the file gave %q, %v", password, err)
+	if user, err := loginFromEnvironment(); err != nil || user.password != "hunter2" {
+		t.Errorf("the file gave %v, %v", user, err)
 	}
 }

@@ -44,8 +44,8 @@ var (
 )
 
 // Open gives the store at rawURL, and fills in o.Location. It makes a missing
-// directory, but sends no request, except to log in to etcd: see
-// [objstore.Store.CheckAccess]. Only a store named "journal" may be etcd.
+// directory, but sends no request: see [objstore.Store.CheckAccess].
+// Only a store named "journal" may be etcd.
 func Open(ctx context.Context, rawURL string, o objstore.Options) (*objstore.Store, error) {
 	name := cmp.Or(o.Name, "bucket")
 	t, err := parse(rawURL)
