@@ -9,14 +9,16 @@ import (
 	"testing/synctest"
 	"time"
 
-	"varve/test/faulty"
-
 	"varve/storage/objstore"
+	"varve/test/faulty"
 )
 
-// expectBarrierToShow starts a barrier while the frontend is held at a gate,
+// news is committed where the frontend under test cannot yet see it.
+const news = "news"
+
+// expectBarrierToShowNews starts a barrier while the frontend is held at a gate,
 // opens the gate, and checks what the frontend has applied when the barrier ends.
-func (f *frontend) expectBarrierToShow(line string, g *gate) {
+func (f *frontend) expectBarrierToShowNews(g *gate) {
 	f.w.Helper()
 	var err error
 	var seen []string
@@ -31,8 +33,8 @@ func (f *frontend) expectBarrierToShow(line string, g *gate) {
 	g.release()
 	asking.Wait()
 	f.w.must(err)
-	if !slices.Contains(seen, line) {
-		f.w.Fatalf("after a barrier, %s has %q without %q", f.cfg.Address, seen, line)
+	if !slices.Contains(seen, news) {
+		f.w.Fatalf("after a barrier, %s has %q without %q", f.cfg.Address, seen, news)
 	}
 }
 
@@ -40,9 +42,9 @@ func TestADeposedSequencerProvesNoBarrierFromMemory(t *testing.T) {
 	simulate(t, func(w *world) {
 		a, b := w.start("a"), w.start("b")
 		asleep := a.hold(everything)
-		w.partition("a", "b")
-		b.commit("news")
-		a.expectBarrierToShow("news", asleep)
+		w.partition(a, b)
+		b.commit(news)
+		a.expectBarrierToShowNews(asleep)
 	})
 }
 
@@ -51,9 +53,9 @@ func TestAnEmptySlotProvesOnlyBarriersAskedBeforeTheRead(t *testing.T) {
 		a, b := w.start("a"), w.start("b")
 		asleep := a.hold(func(c faulty.Call) bool { return c.Op == faulty.Get && c.After })
 		asleep.await()
-		w.partition("a", "b")
-		b.commit("news")
-		a.expectBarrierToShow("news", asleep)
+		w.partition(a, b)
+		b.commit(news)
+		a.expectBarrierToShowNews(asleep)
 	})
 }
 
@@ -64,10 +66,10 @@ func TestAnUndecidedCreateProvesNoLaterBarrierAndAllowsNoProbe(t *testing.T) {
 		asleep := a.hold(createReplies)
 		a.submit("one")
 		asleep.await()
-		w.partition("a", "b")
-		b.commit("news")
+		w.partition(a, b)
+		b.commit(news)
 		b.collectPast(a.Position())
-		a.expectBarrierToShow("news", asleep)
+		a.expectBarrierToShowNews(asleep)
 	})
 }
 
@@ -75,10 +77,10 @@ func TestTheEndOfTheJournalProvesOnlyBarriersAskedBeforeTheRead(t *testing.T) {
 	simulate(t, func(w *world) {
 		a, b := w.start("a"), w.start("b")
 		asleep := b.hold(func(c faulty.Call) bool { return c.Key == floorFolder })
-		w.partition("a", "b")
+		w.partition(a, b)
 		asleep.await()
-		a.commit("news")
-		b.expectBarrierToShow("news", asleep)
+		a.commit(news)
+		b.expectBarrierToShowNews(asleep)
 	})
 }
 
@@ -88,10 +90,10 @@ func TestAFollowerAppliesAsFarAsAProofBeforeItCounts(t *testing.T) {
 		greeting := a.hold(func(c faulty.Call) bool { return c.Op == faulty.Get })
 		w.network.Reset("b")
 		greeting.await()
-		a.commit("news") // too late for b's own reading, and too early for a push
+		a.commit(news) // too late for b's own reading, and too early for a push
 		asleep := b.hold(entryReads)
 		greeting.release()
-		b.expectBarrierToShow("news", asleep)
+		b.expectBarrierToShowNews(asleep)
 	})
 }
 

@@ -18,7 +18,7 @@ func TestAnEmptySlotBelowTheFloorIsNotTheEnd(t *testing.T) {
 	simulateCollecting(t, func(w *world) {
 		a, b := w.start("a"), w.start("b")
 		asleep := b.hold(entryReads)
-		w.partition("a", "b")
+		w.partition(a, b)
 		asleep.await()
 		a.commit("news")
 		a.collectPast(b.Position())
@@ -33,7 +33,7 @@ func TestALatecomerBelowTheFloorIsNotApplied(t *testing.T) {
 	simulateCollecting(t, func(w *world) {
 		a, b := w.start("a"), w.start("b")
 		asleep := b.hold(entryReads)
-		w.partition("a", "b")
+		w.partition(a, b)
 		asleep.await()
 		late := b.nextEntry()
 		late.Term, late.Claimant = late.Term+1, contact{peer.NodeID{9}, "nowhere"}

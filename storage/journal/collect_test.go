@@ -15,7 +15,7 @@ func TestAClaimStopsADeposedSequencerHoweverLongItSlept(t *testing.T) {
 	simulateCollecting(t, func(w *world) {
 		a, b := w.start("a"), w.start("b")
 		asleep := a.hold(everything)
-		w.partition("a", "b")
+		w.partition(a, b)
 		late := a.submit("late")
 		b.collectPast(a.Position())
 		w.heal()

@@ -46,7 +46,7 @@ func TestASequencerThatLosesItsSlotAnswersNothingFromIt(t *testing.T) {
 		asleep := a.hold(creates)
 		a.submit("late")
 		asleep.await()
-		w.partition("a", "b")
+		w.partition(a, b)
 		b.commit("early")
 		w.heal()
 		a.commit("last")
@@ -58,7 +58,7 @@ func TestAClaimOnACollectedSlotCountsForNothing(t *testing.T) {
 	simulateCollecting(t, func(w *world) {
 		a, b := w.start("a"), w.start("b")
 		asleep := b.hold(creates)
-		w.partition("a", "b")
+		w.partition(a, b)
 		waiting := b.submit("from b")
 		asleep.await()
 		a.collectPast(b.Position())
@@ -147,15 +147,14 @@ func TestAFrontendThatSeesTheJournalMoveShedsInsteadOfClaiming(t *testing.T) {
 		_, err := b.Serving(w.ctx)
 		w.expectError(err, "cannot be reached")
 		w.heal()
-		time.Sleep(dialTimeout + redialInterval)
-		b.serving()
+		w.eventually("b to be ready", func() bool { return b.Ready() == nil })
 	})
 }
 
 func TestIdleFrontendsCutOffFromEachOtherDoNotTakeTurns(t *testing.T) {
 	simulate(t, func(w *world) {
 		a, b := w.start("a"), w.start("b")
-		w.partition("a", "b")
+		w.partition(a, b)
 		time.Sleep(deference - time.Minute)
 		w.expectTerm(a, 2)
 		w.must(errors.Join(a.Ready(), b.Ready()))
@@ -165,7 +164,7 @@ func TestIdleFrontendsCutOffFromEachOtherDoNotTakeTurns(t *testing.T) {
 func TestATrickleOnBothSidesOfACutDoesNotFlap(t *testing.T) {
 	simulate(t, func(w *world) {
 		a, b := w.start("a"), w.start("b")
-		w.partition("a", "b")
+		w.partition(a, b)
 		for i := range 20 {
 			[]*frontend{a, b}[i%2].submit(fmt.Sprint(i))
 			time.Sleep(time.Second)
@@ -219,7 +218,7 @@ func TestADeposedSequencerTakesAHandover(t *testing.T) {
 	simulate(t, func(w *world) {
 		a, b := w.start("a"), w.start("b")
 		asleep := a.hold(everything)
-		w.partition("a", "b")
+		w.partition(a, b)
 		b.commit("one")
 		w.network.Heal()
 		asleep.release()
@@ -275,10 +274,9 @@ func TestDutiesRunOnlyOnTheSequencer(t *testing.T) {
 				return one && !both
 			}
 		}
-		w.start("a")
-		w.start("b")
+		a, b := w.start("a"), w.start("b")
 		w.eventually("a's duty", only("a", "b"))
-		w.partition("a", "b")
+		w.partition(a, b)
 		w.eventually("b's duty", only("b", "a"))
 	})
 }

@@ -69,7 +69,7 @@ func TestASilentMemberIsRetiredAndJoinsAgain(t *testing.T) {
 	simulate(t, func(w *world) {
 		a, b := w.start("a"), w.start("b")
 		b.hold(everything)
-		w.partition("a", "b")
+		w.partition(a, b)
 		time.Sleep(5 * time.Second)
 		unsent := b.submit("unsent")
 		time.Sleep(retireAfter)
@@ -94,7 +94,7 @@ func TestACommandTiedToATermDiesWithIt(t *testing.T) {
 		a.hold(creates)
 		stale := office.Submit(session, []byte("stale"))
 		a.submit("untied")
-		w.partition("a", "b")
+		w.partition(a, b)
 		b.commit("new term")
 		w.heal()
 		w.expectOutcome(stale, ErrDeposed)

@@ -134,9 +134,9 @@ func (w *world) eventually(what string, holds func() bool) {
 	}
 }
 
-func (w *world) partition(a, b string) {
-	w.network.Cut(a, b)
-	w.network.Cut(b, a)
+func (w *world) partition(a, b *frontend) {
+	w.network.Cut(a.cfg.Address, b.cfg.Address)
+	w.network.Cut(b.cfg.Address, a.cfg.Address)
 }
 
 func (w *world) list(folder string) []numbered {
