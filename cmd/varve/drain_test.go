@@ -48,7 +48,7 @@ func startFrontend(t *testing.T, args ...string) (r running) {
 
 func (r running) health(ctx context.Context) error {
 	cmd := newRootCommand()
-	cmd.SetArgs([]string{"health", "--http-listen", r.HTTP, "--timeout=1m"})
+	cmd.SetArgs([]string{"health", "--http-listen", r.HTTP, "--health-timeout=1m"})
 	cmd.SetOut(io.Discard)
 	return cmd.ExecuteContext(ctx)
 }

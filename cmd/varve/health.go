@@ -20,7 +20,7 @@ func newHealthCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "health", Short: "Check that a frontend is ready", Long: healthHelp, Args: cobra.NoArgs}
 	listen := cmd.Flags().String("http-listen", defaultHTTPListen, "`host:port` of the frontend's HTTP listener; a wildcard means loopback")
 	timeout := 2 * time.Second
-	cmd.Flags().Var(within(&timeout, durations, time.Millisecond, time.Hour), "timeout", "how long to wait for the answer")
+	cmd.Flags().Var(within(&timeout, durations, time.Millisecond, time.Hour), "health-timeout", "how long to wait for the answer")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := applyEnvironment(cmd.Flags()); err != nil {
 			return err
