@@ -225,7 +225,8 @@ func (r *reading) wholeBatches(from source, position, left int64) ([]byte, error
 // reserve makes room for size more bytes in r.out.
 func (r *reading) reserve(size int64) {
 	if need := len(r.out) + int(max(size, 0)); need > cap(r.out) {
-		grown := append(buffer.Get(max(need, 2*len(r.out)))[:0], r.out...)
+		grown := buffer.Get(max(need, 2*len(r.out)))[:len(r.out)]
+		copy(grown, r.out)
 		buffer.Put(r.out)
 		r.out = grown
 	}
