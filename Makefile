@@ -52,6 +52,7 @@ soak: e2e-tools
 bench:
 	@test/install-tools.sh minio haproxy etcd
 	go run ./test/bench -run '$(BENCH)' $(BENCHFLAGS)
+	go test -p 1 -run '^$$' -bench '$(BENCH)' ./index ./frontend/node
 
 # go test fuzzes one target of one package at a time.
 fuzz:

@@ -26,8 +26,8 @@ const (
 	benchArchiveSize  = 32 << 20
 )
 
-// BenchmarkRetained measures an index that stands for much history. It builds
-// one once, so run it with -benchtime 1x.
+// BenchmarkRetained measures an index that stands for much history. The larger
+// takes about a minute and 3 GB of disk.
 func BenchmarkRetained(b *testing.B) {
 	for _, terabytes := range []int64{1, 10} {
 		b.Run(fmt.Sprint(terabytes, "TB"), func(b *testing.B) {
@@ -38,6 +38,9 @@ func BenchmarkRetained(b *testing.B) {
 			b.ReportMetric(heapMiB(), "heap-MiB")
 			f.measureLookups(b, topic)
 			f.measureCheckpoint(b)
+			start := time.Now()
+			do(f, &DeleteTopic{topic.ID})
+			b.ReportMetric(time.Since(start).Seconds(), "delete-s")
 			b.ReportMetric(0, "ns/op")
 		})
 	}

@@ -2,7 +2,9 @@ package index
 
 import (
 	"bytes"
+	"maps"
 	"reflect"
+	"slices"
 	"testing"
 
 	"varve/storage/codec"
@@ -21,11 +23,17 @@ func busyModel(t testing.TB) (m *model, commands []journal.Decided) {
 
 func FuzzApply(f *testing.F) {
 	m, commands := busyModel(f)
-	for _, c := range commands[len(commands)-60:] {
-		f.Add(c.Payload, uint32(c.InlineSize))
+	latest := map[byte]journal.Decided{}
+	for _, c := range commands {
+		latest[c.Payload[0]] = c
+	}
+	for _, tag := range slices.Sorted(maps.Keys(latest)) {
+		f.Add(latest[tag].Payload, uint32(latest[tag].InlineSize))
 	}
 	f.Add(Encode(m.planSwap(m.archives+1, 2, m.someSegments(4)...)), uint32(0))
 	f.Add(Encode(&Commit{Number: m.uploads + 1, Batches: []Batch{plain(Partition{m.lastTopic, 0})}}), uint32(0))
+	f.Add(Encode(&GrowTopic{m.lastTopic, 9}), uint32(0))
+	f.Add(Encode(&AlterSettings{ID: m.lastTopic, Changes: []SettingChange{{AppendItems, "a", "b,c", "b"}}}), uint32(0))
 	must(f, m.save())
 	saved := m.state.db
 	f.Fuzz(func(t *testing.T, payload []byte, inline uint32) {

@@ -67,7 +67,7 @@ func (m *model) step() (*journal.Decision, uint32) {
 	got, digest, err := m.Apply(m.entry)
 	must(m.t, err)
 	for i := range want {
-		if !reflect.DeepEqual(got[i], want[i]) {
+		if want[i] != nil && !reflect.DeepEqual(got[i], want[i]) {
 			m.t.Fatalf("entry %d, tag %d: got %+v, want %+v", m.position, m.entry.Commands[i].Payload[0], got[i], want[i])
 		}
 	}
@@ -92,6 +92,10 @@ func (m *model) draw() (journal.Decided, any) {
 		return m.drawForget()
 	case roll < 34:
 		return m.drawExpiry()
+	case roll < 36:
+		return m.drawGrowth()
+	case roll < 56:
+		return m.drawUnpredicted(), nil
 	}
 	return m.drawCommit()
 }
@@ -145,6 +149,38 @@ func (m *model) drawDelete() (journal.Decided, any) {
 	maps.DeleteFunc(m.topics, func(_ string, t Topic) bool { return t.ID == p.Topic })
 	maps.DeleteFunc(m.logs, func(other Partition, _ *modelLog) bool { return other.Topic == p.Topic })
 	return by(self, &DeleteTopic{p.Topic}), &Outcome{refusal}
+}
+
+func (m *model) drawGrowth() (journal.Decided, any) {
+	p, _, refusal := m.somePartition()
+	switch refusal {
+	case 0:
+		refusal = ErrNoNewPartitions
+	case ErrUnknownPartition:
+		refusal = 0
+		for q := p; m.logs[q] == nil; q.Number-- {
+			m.logs[q] = &modelLog{sent: map[int64][]modelSent{}}
+		}
+	}
+	return by(self, &GrowTopic{ID: p.Topic, Total: p.Number + 1}), &Outcome{refusal}
+}
+
+// drawUnpredicted gives a command about settings or groups. It must leave the
+// logs alone, and replay to the same result.
+func (m *model) drawUnpredicted() journal.Decided {
+	p, _, _ := m.somePartition()
+	group, value := Name(fmt.Sprint(m.rng.IntN(3))), fmt.Sprint(m.rng.IntN(3))
+	switch m.rng.IntN(7) {
+	case 0:
+		return by(self, &AlterSettings{ID: p.Topic, Changes: []SettingChange{{Op: SetValue, Name: "retention.ms", Value: value}}})
+	case 1:
+		return by(self, &SaveGroup{Name: group, Members: []Member{{ID: Name(value)}}[:m.rng.IntN(2)], Last: true})
+	case 2:
+		return by(self, &DeleteGroup{Name: group})
+	case 3:
+		return by(self, &DropOffsets{Group: group, Before: m.entry.Time, Partitions: []Partition{p}})
+	}
+	return by(self, &CommitOffsets{Committer: Committer{Group: group, Epoch: -1}, Seen: m.position, Offsets: []Committed{{Partition: p, Metadata: value}}})
 }
 
 func (m *model) drawTrim() (journal.Decided, any) {

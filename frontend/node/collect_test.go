@@ -5,7 +5,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"varve/frontend/broker"
@@ -78,7 +77,7 @@ func TestLaggingReaderThatMeetsA404TakesABarrierAndLooksAgain(t *testing.T) {
 		time.Sleep(grace + 4*mergeInterval)
 		left := len(c.keys("segments/"))
 		close(read)
-		synctest.Wait()
+		time.Sleep(time.Second)
 		c.network.Heal()
 		close(rest)
 
@@ -98,7 +97,7 @@ func TestOrphansAreCollectedAndStrangersLeftAlone(t *testing.T) {
 		for _, key := range strangers {
 			c.putObject(key, []byte("a stranger's"))
 		}
-		reached, release := f.hold(faulty.Put, "segments/", true)
+		reached, release := f.holdPut("segments/", true)
 		lost := c.record(large)
 		wait := f.submit(batchFor(p, lost))
 		<-reached
@@ -118,10 +117,10 @@ func TestOrphansAreCollectedAndStrangersLeftAlone(t *testing.T) {
 }
 
 func TestArchiveCollectedAsAnOrphanIsNeverSwappedIn(t *testing.T) {
-	inCluster(t, func(t *testing.T, c *cluster) {
+	inCluster(t, func(_ *testing.T, c *cluster) {
 		f := c.start()
 		p := f.createTopic("t", 1)[0]
-		reached, release := f.hold(faulty.Put, "archives/", true)
+		reached, release := f.holdPut("archives/", true)
 		f.write(3, large, p)
 		<-reached
 		c.await("the archive's deletion", 20*grace, func() bool { return len(c.keys("archives/")) == 0 })

@@ -144,11 +144,8 @@ func TestFailedReadNeverMeansEmpty(t *testing.T) {
 		f = f.replace()
 		f.door.refuse(faulty.Get, "segments/", objstore.ErrInvalid)
 
-		for _, err := range []error{f.fetch(from(0, large, p))[0].Err, f.offsets(0, p)[0].Err} {
-			if !errors.Is(err, objstore.ErrInvalid) {
-				t.Fatalf("got %v, want the store's failure", err)
-			}
-		}
+		equal(t, "a fetch fails", errors.Is(f.fetch(from(0, large, p))[0].Err, objstore.ErrInvalid), true)
+		equal(t, "a seek by time fails", errors.Is(f.offsets(0, p)[0].Err, objstore.ErrInvalid), true)
 		time.Sleep(20 * grace)
 		equal(t, "uploads", len(c.keys("segments/")), 3)
 		f.door.reopen()

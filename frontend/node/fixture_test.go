@@ -201,14 +201,14 @@ func (f *frontend) cachedFiles() map[string]int {
 	return files
 }
 
-// hold makes the first matching call wait, before it is sent or before it
+// holdPut makes the first PUT to a folder wait, before it is sent or before it
 // returns, until release is called.
-func (f *frontend) hold(op faulty.Op, folder string, after bool) (reached <-chan struct{}, release func()) {
+func (f *frontend) holdPut(folder string, after bool) (reached <-chan struct{}, release func()) {
 	turn, arrived, released := make(chan struct{}, 1), make(chan struct{}), make(chan struct{})
 	turn <- struct{}{}
 	close(turn)
 	f.link.SetHook(func(call faulty.Call) {
-		if call.Op == op && call.After == after && strings.HasPrefix(call.Key, folder) {
+		if call.Op == faulty.Put && call.After == after && strings.HasPrefix(call.Key, folder) {
 			if _, first := <-turn; first {
 				close(arrived)
 				<-released

@@ -8,14 +8,13 @@ import (
 	"go.uber.org/zap"
 
 	"varve/index"
-	"varve/test/faulty"
 )
 
 func TestTrimAndDeletionDuringAMergeAreNotUndone(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *cluster) {
 		f := c.start()
 		trimmed, remade := f.createTopic("trimmed", 1)[0], f.createTopic("remade", 1)[0]
-		reached, release := f.hold(faulty.Put, "archives/", false)
+		reached, release := f.holdPut("archives/", false)
 		f.write(10, large, trimmed, remade)
 		<-reached
 		f.trim(trimmed, 5)

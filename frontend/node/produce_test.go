@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"varve/frontend/broker"
@@ -18,7 +17,7 @@ func TestSegmentsCommitInTheOrderSealed(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *cluster) {
 		f := c.start()
 		p := f.createTopic("t", 1)[0]
-		reached, release := f.hold(faulty.Put, "segments/", false)
+		reached, release := f.holdPut("segments/", false)
 		first := f.submit(batchFor(p, c.record(large)))
 		<-reached
 		uploaded := f.submit(batchFor(p, c.record(large)))
@@ -161,7 +160,6 @@ func TestProduceWaitsWhenMergingFallsFarBehind(t *testing.T) {
 		}
 		wait := f.submit(batchFor(partitions[0], c.record(small)))
 		time.Sleep(time.Second)
-		synctest.Wait()
 		equal(t, "end", f.offset(broker.Latest, partitions[0]), int64(len(c.acknowledged[partitions[0]])))
 		equal(t, "stalls", f.metric("varve_produce_stalls_total"), 1)
 
