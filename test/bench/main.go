@@ -40,6 +40,7 @@ var scenarios = []scenario{
 	{"replay/64", 64, replay},
 	{"seek", 1, seek},
 	{"live-during-replay", 64, liveDuringReplay},
+	{"tail/10000", 10_000, tailIdle},
 	{"sustained/1", 1, sustained},
 	{"sustained/256", 256, sustained},
 	{"cluster/failover/minio", 16, failoverOnMinIO},
