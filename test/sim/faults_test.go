@@ -18,7 +18,7 @@ type fault func(dice, *frontend)
 
 var faults = []fault{
 	restart, crash, crash, crashMidCall, cutPeers, cutPeers, loseStore, loseStoreEverywhere,
-	stallStore, degradeStore, skewClock, oversleep, oversleep, oversleepClaim, spoilDisk,
+	stallStore, degradeStore, skewClock, oversleep, oversleep, oversleepClaim, oversleepClaim, spoilDisk,
 }
 
 func (d dice) aWhile() time.Duration {
@@ -177,27 +177,29 @@ func oversleep(d dice, f *frontend) {
 	sleepThroughCollection(d, f.process(), role)
 }
 
-// oversleepClaim crashes the sequencer, and stops a successor just before or after
-// it sends its claim.
+// oversleepClaim cuts a follower off, and stops it just before or after it sends
+// its claim. The sequencer lives on and may fill that slot with an ordinary entry,
+// which collection then frees for the claim to win.
 func oversleepClaim(d dice, f *frontend) {
-	if !f.process().leads() {
+	victim := f.process()
+	if victim.leads() {
 		return
 	}
-	f.note("crash", f.host)
-	f.crash()
+	f.note("provoke a claim", f.host)
+	f.setAround(refusing)
+	defer f.setAround(open)
 	var sprung atomic.Bool
-	caught, after := make(chan *process, 1), d.oneIn(3)
-	disarm := f.addTrap(func(p *process, call faulty.Call) {
-		if call.Op == faulty.Create && call.After == after && strings.HasPrefix(call.Key, "journal/") && !sprung.Swap(true) {
+	caught, after := make(chan struct{}), d.oneIn(4)
+	defer f.addTrap(func(p *process, call faulty.Call) {
+		if p == victim && call.Op == faulty.Create && call.After == after && strings.HasPrefix(call.Key, "journal/") && !sprung.Swap(true) {
 			p.setAsleep(true)
-			caught <- p
+			close(caught)
 		}
-	})
-	defer disarm()
+	})()
 	within(3*time.Second, sprung.Load)
-	f.start()
 	if sprung.Swap(true) {
-		sleepThroughCollection(d, <-caught, "claimant")
+		<-caught
+		sleepThroughCollection(d, victim, "claimant")
 	}
 }
 
