@@ -39,6 +39,20 @@ var versionChecks = map[kmsg.Key]func(c *client, v int16, in topic){
 	kmsg.ListConfigResources:        checkListConfigResources,
 	kmsg.DescribeTopicPartitions:    checkDescribeTopicPartitions,
 
+	kmsg.OffsetCommit:           checkOffsetCommit,
+	kmsg.OffsetFetch:            checkOffsetFetch,
+	kmsg.FindCoordinator:        checkFindCoordinator,
+	kmsg.JoinGroup:              checkJoinGroup,
+	kmsg.Heartbeat:              checkHeartbeat,
+	kmsg.LeaveGroup:             checkLeaveGroup,
+	kmsg.SyncGroup:              checkSyncGroup,
+	kmsg.DescribeGroups:         checkDescribeGroups,
+	kmsg.ListGroups:             checkListGroups,
+	kmsg.DeleteGroups:           checkDeleteGroups,
+	kmsg.OffsetDelete:           checkOffsetDelete,
+	kmsg.ConsumerGroupHeartbeat: checkConsumerGroupHeartbeat,
+	kmsg.ConsumerGroupDescribe:  checkConsumerGroupDescribe,
+
 	kmsg.Produce: func(c *client, v int16, in topic) {
 		p := produced(c.do(produceRequest(v, in, oneRecord())))[0]
 		if v < 3 {
@@ -83,13 +97,6 @@ var versionChecks = map[kmsg.Key]func(c *client, v int16, in topic){
 			equal(c.t, "leader", resp.Topics[0].Partitions[0].Leader, resp.Brokers[0].NodeID)
 			equal(c.t, "has the id", resp.Topics[0].TopicID == in.id, v >= 10)
 		}
-	},
-	kmsg.FindCoordinator: func(c *client, v int16, _ topic) {
-		resp := c.do(&kmsg.FindCoordinatorRequest{Version: v, CoordinatorKeys: []string{"g"}}).(*kmsg.FindCoordinatorResponse)
-		if v >= 4 {
-			resp.ErrorCode = resp.Coordinators[0].ErrorCode
-		}
-		hasCode(c.t, resp.ErrorCode, kerr.CoordinatorNotAvailable)
 	},
 	kmsg.ApiVersions: func(c *client, v int16, _ topic) {
 		resp := c.do(&kmsg.ApiVersionsRequest{Version: v, NodeID: -1}).(*kmsg.ApiVersionsResponse)
