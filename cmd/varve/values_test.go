@@ -9,7 +9,7 @@ func TestSizesAndDurationsAsPeopleTypeThem(t *testing.T) {
 	const refused = -1
 	for u, cases := range map[*unit]map[string]int64{
 		&sizes: {
-			"512MiB": 512 << 20, "1g": 1 << 30, "1Gi": 1 << 30, " 1.5 KiB ": 1536, "2MB": 2e6, "100": 100, "100B": 100,
+			"512MiB": 512 << 20, "1g": 1 << 30, "1Gi": 1 << 30, " 1.5 KiB ": 1536, "2MB": 2e6, "100": 100, "100B": 100, //nolint:gocritic // people type spaces
 			"": refused, "-1m": refused, "1x": refused, "1ib": refused, "99999999t": refused,
 		},
 		&durations: {

@@ -44,7 +44,7 @@ func (w *world) freeAddr() string {
 func (w *world) renderCompose(env ...string) map[string]composeService {
 	w.Helper()
 	cmd := exec.CommandContext(w.ctx, w.tool("docker-compose"), "-f", "../../deploy/compose.yaml", "config", "--format", "json")
-	cmd.Env, cmd.Stderr = append(env, "HOME="+w.rig.Dir), w.Output()
+	cmd.Env, cmd.Stderr = append([]string{"HOME=" + w.rig.Dir}, env...), w.Output()
 	rendered, err := cmd.Output()
 	w.must(err)
 	var project struct{ Services map[string]composeService }
