@@ -85,14 +85,22 @@ func Open(ctx context.Context, cfg Config) (_ *Node, err error) {
 	if n.dir, err = lockDataDir(cfg.DataDir); err != nil {
 		return nil, err
 	}
-	id, err := checkStores(ctx, cfg)
+	vetted, err := checkStores(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = cmp.Or(vetted(), err) }() // an unfit store explains other failures
+	id, err := cluster.Find(ctx, cfg.Bucket, cfg.Journal)
+	if errors.Is(err, objstore.ErrNotFound) && vetted() == nil {
+		id, err = cluster.Establish(ctx, cfg.Bucket, cfg.Journal)
+	}
 	if err != nil {
 		return nil, err
 	}
 	if err := n.dir.claim(id, cfg.Log); err != nil {
 		return nil, err
 	}
-	if err := n.assemble(id, cfg); err != nil {
+	if err := n.assemble(id, cfg, vetted); err != nil {
 		return nil, err
 	}
 	return n, n.journal.Start(ctx)
@@ -117,32 +125,30 @@ func (cfg Config) withDefaults() Config {
 	return cfg
 }
 
-// checkStores refuses stores that would lose data, and gives the cluster's id.
-func checkStores(ctx context.Context, cfg Config) (cluster.ID, error) {
+// checkStores makes sure that the stores answer. Refusing those that would lose
+// data takes as many round trips as loading the index, so it goes on meanwhile,
+// and vetted waits for the verdict. The caller must call it.
+func checkStores(ctx context.Context, cfg Config) (vetted func() error, err error) {
 	stores := []*objstore.Store{cfg.Bucket}
 	if cfg.Journal != cfg.Bucket {
 		stores = append(stores, cfg.Journal)
 	}
-	checks, checkCtx := errgroup.WithContext(ctx)
+	access, accessCtx := errgroup.WithContext(ctx)
 	for _, store := range stores {
-		checks.Go(func() error {
-			if err := store.CheckAccess(checkCtx); err != nil {
-				return err
-			}
-			checks.Go(func() error { return store.CheckLifecycle(checkCtx) })
-			if store == cfg.Journal {
-				return store.CheckCreate(checkCtx)
-			}
-			return nil
-		})
+		access.Go(func() error { return store.CheckAccess(accessCtx) })
 	}
-	if err := checks.Wait(); err != nil {
-		return cluster.ID{}, err
+	if err := access.Wait(); err != nil {
+		return nil, err
 	}
-	return cluster.Establish(ctx, cfg.Bucket, cfg.Journal)
+	fitness, fitnessCtx := errgroup.WithContext(ctx)
+	for _, store := range stores {
+		fitness.Go(func() error { return store.CheckLifecycle(fitnessCtx) })
+	}
+	fitness.Go(func() error { return cfg.Journal.CheckCreate(fitnessCtx) })
+	return fitness.Wait, nil
 }
 
-func (n *Node) assemble(id cluster.ID, cfg Config) (err error) {
+func (n *Node) assemble(id cluster.ID, cfg Config, vetted func() error) (err error) {
 	var head []byte
 	if n.index, head, err = index.Open(n.dir.state(), cfg.Log); err != nil {
 		return err
@@ -150,7 +156,7 @@ func (n *Node) assemble(id cluster.ID, cfg Config) (err error) {
 	n.journal, err = journal.New(journal.Config{
 		Cluster: id, Store: cfg.Journal, Bucket: cfg.Bucket, Machine: n.index, Head: head,
 		Inline:   func(p journal.Position, object []byte) { n.tiers.KeepInline(p, object) },
-		SpoolDir: n.dir.scratch,
+		SpoolDir: n.dir.scratch, Vetted: vetted,
 		Listener: cfg.PeerListener, Address: cfg.PeerAddress, Dial: cfg.DialPeer,
 		CheckpointEntries: cfg.CheckpointEntries, CollectInterval: cfg.MergeInterval,
 		Log: cfg.Log, Metrics: cfg.Metrics,

@@ -56,27 +56,43 @@ func (m *marker) Code(c *codec.Codec) {
 // one winner, and it makes a marked bucket with an unmarked journal store
 // proof of a wrong --journal rather than of an interrupted first start.
 func Establish(ctx context.Context, bucket, journal *objstore.Store) (ID, error) {
-	own, err := read(ctx, bucket)
-	if errors.Is(err, objstore.ErrNotFound) {
-		own, err = found(ctx, bucket, journal)
+	if id, err := Find(ctx, bucket, journal); !errors.Is(err, objstore.ErrNotFound) {
+		return id, err
 	}
-	switch {
-	case err != nil:
+	own, err := found(ctx, bucket, journal)
+	if err != nil {
 		return ID{}, err
-	case own.Role == holdsJournal:
-		return ID{}, fmt.Errorf("%s holds only the journal of a cluster: pass it as --journal, with --bucket %s", bucket, own.Twin)
-	case own.Role == holdsSegments && journal == bucket:
-		return ID{}, fmt.Errorf("the cluster in %s keeps its journal elsewhere: pass --journal (it was created with %s)", bucket, own.Twin)
-	case own.Role == holdsAll && journal != bucket:
+	}
+	return own.match(ctx, bucket, journal)
+}
+
+// Find is Establish for stores that are not yet known to be fit: it writes
+// nothing, and gives [objstore.ErrNotFound] if the bucket has no cluster.
+func Find(ctx context.Context, bucket, journal *objstore.Store) (ID, error) {
+	own, err := read(ctx, bucket)
+	if err != nil {
+		return ID{}, err
+	}
+	return own.match(ctx, bucket, journal)
+}
+
+// match checks that the stores are those that the bucket's marker describes.
+func (m *marker) match(ctx context.Context, bucket, journal *objstore.Store) (ID, error) {
+	switch {
+	case m.Role == holdsJournal:
+		return ID{}, fmt.Errorf("%s holds only the journal of a cluster: pass it as --journal, with --bucket %s", bucket, m.Twin)
+	case m.Role == holdsSegments && journal == bucket:
+		return ID{}, fmt.Errorf("the cluster in %s keeps its journal elsewhere: pass --journal (it was created with %s)", bucket, m.Twin)
+	case m.Role == holdsAll && journal != bucket:
 		return ID{}, fmt.Errorf("the cluster in %s keeps its journal in the bucket: drop --journal", bucket)
-	case own.Role == holdsAll:
-		return own.ID, nil
+	case m.Role == holdsAll:
+		return m.ID, nil
 	}
 	twin, err := read(ctx, journal)
-	if errors.Is(err, objstore.ErrNotFound) || err == nil && (twin.ID != own.ID || twin.Role != holdsJournal) {
-		return ID{}, fmt.Errorf("%s is not the journal of the cluster in %s: correct --journal (it was created with %s)", journal, bucket, own.Twin)
+	if errors.Is(err, objstore.ErrNotFound) || err == nil && (twin.ID != m.ID || twin.Role != holdsJournal) {
+		return ID{}, fmt.Errorf("%s is not the journal of the cluster in %s: correct --journal (it was created with %s)", journal, bucket, m.Twin)
 	}
-	return own.ID, err
+	return m.ID, err
 }
 
 // found creates the markers, or adopts those of a frontend that got there first.

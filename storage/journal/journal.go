@@ -41,6 +41,9 @@ type Config struct {
 	// Inline, if set, is shown each entry that holds inline bytes just before
 	// it is applied. It may keep the object, but not change it.
 	Inline func(p Position, object []byte)
+	// Vetted, if set, waits for the verdict on the stores. Start reads them
+	// meanwhile, but writes no entry unless it gives nil.
+	Vetted func() error
 	// SpoolDir holds a checkpoint on its way to the bucket.
 	SpoolDir string
 
@@ -123,6 +126,9 @@ func (j *Journal) Start(ctx context.Context) error {
 	first.Go(func() error { return j.endpoint.Publish(firstCtx) })
 	first.Go(func() error { return j.clock.measure(firstCtx) })
 	first.Go(func() error { return j.resume(firstCtx) })
+	if j.cfg.Vetted != nil {
+		first.Go(j.cfg.Vetted)
+	}
 	var checkpoints []numbered
 	first.Go(func() (err error) {
 		checkpoints, err = listNumbered(firstCtx, j.cfg.Bucket, checkpointFolder)

@@ -69,7 +69,18 @@ func TestStartupRefusesAStoreThatIgnoresCreateIfAbsent(t *testing.T) {
 	onDrivers(t, sdkDrivers, func(w *world, driver string) {
 		bucket, proxy := w.proxiedBucket()
 		proxy.SetFaults(slowstore.Faults{IgnoreIfNoneMatch: true})
-		w.expectRefusal(w.prepare(bucket.URL(driver)), "create-if-absent")
+		f := w.prepare(bucket.URL(driver))
+		w.expectRefusal(f, "create-if-absent")
+
+		// With a cluster in the bucket, the index loads while the store is on trial.
+		proxy.SetFaults(slowstore.Faults{})
+		w.must(f.Start())
+		f.Kill()
+		proxy.SetFaults(slowstore.Faults{IgnoreIfNoneMatch: true})
+		w.expectRefusal(f, "create-if-absent")
+		if strings.Contains(f.Log(), "became the sequencer") {
+			w.Error("it wrote to the journal before the verdict")
+		}
 	})
 }
 
