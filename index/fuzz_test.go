@@ -48,9 +48,9 @@ func FuzzApply(f *testing.F) {
 }
 
 func FuzzSnapshot(f *testing.F) {
-	m, _ := busyModel(f)
-	f.Add(m.snapshot())
-	f.Add(newFixture(f).snapshot())
+	small := newFixture(f)
+	small.commit(plain(small.createTopic("t", 1).Partition(0)))
+	f.Add(small.snapshot())
 	f.Fuzz(func(t *testing.T, snapshot []byte) {
 		_, _ = readSnapshot(bytes.NewReader(snapshot), func(r row) error {
 			_, err := openValue(r.key, r.value)

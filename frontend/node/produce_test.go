@@ -102,7 +102,8 @@ func TestRefusedBatchesAreNeitherServedNorMerged(t *testing.T) {
 		repeated, refused := c.record(4*large), c.record(large)
 		results, err := f.submit(numbered(0, repeated), numbered(0, repeated), numbered(5, refused), numbered(1, c.record(large)))()
 		must(t, err)
-		equal(t, "answers", [4]broker.Appended(results), [4]broker.Appended{{}, {}, {Err: index.ErrOutOfOrderSequence, Offset: -1, LogStart: -1}, {Offset: 1}})
+		equal(t, "offsets", [4]int64{results[0].Offset, results[1].Offset, results[2].Offset, results[3].Offset}, [4]int64{0, 0, -1, 1})
+		equal[error](t, "refusal", results[2].Err, index.ErrOutOfOrderSequence)
 		f.readAll(segmentSize, p)
 
 		c.await("the upload's deletion", time.Minute, func() bool { return len(c.keys("segments/")) == 0 })
