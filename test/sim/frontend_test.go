@@ -79,7 +79,7 @@ func (f *frontend) start() {
 	defer f.currentMu.Unlock()
 	f.started++
 	name := fmt.Sprintf("%s.%d", f.host, f.started)
-	p := &process{frontend: f, log: f.cluster.log.Named(name), config: f.Node, exited: make(chan struct{}), metrics: prometheus.NewRegistry()}
+	p := &process{frontend: f, log: f.log.Named(name), config: f.Node, exited: make(chan struct{}), metrics: prometheus.NewRegistry()}
 	p.alive, p.die = context.WithCancel(context.Background())
 	p.ctx, p.cancel = context.WithCancel(p.alive)
 
