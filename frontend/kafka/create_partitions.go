@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -13,10 +12,7 @@ import (
 //
 //	v2 flexible
 func (c *call) createPartitions(req *kmsg.CreatePartitionsRequest) (kmsg.Response, error) {
-	mentions := map[string]int{}
-	for _, t := range req.Topics {
-		mentions[t.Topic]++
-	}
+	topics, repeated := withoutRepeats(req.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic })
 	resp := &kmsg.CreatePartitionsResponse{Version: req.Version}
 	answer := func(topic string, err error) {
 		a := kmsg.CreatePartitionsResponseTopic{Topic: topic}
@@ -24,12 +20,10 @@ func (c *call) createPartitions(req *kmsg.CreatePartitionsRequest) (kmsg.Respons
 		resp.Topics = append(resp.Topics, a)
 	}
 	var growths []broker.Growth
-	for _, t := range req.Topics {
+	for _, t := range topics {
 		switch {
-		case mentions[t.Topic] == 0: // Kafka answers a repeated name once.
-		case mentions[t.Topic] > 1:
-			answer(t.Topic, fmt.Errorf("%w: the topic is named twice", errRequest))
-			delete(mentions, t.Topic)
+		case repeated[t.Topic]:
+			answer(t.Topic, errNamedTwice)
 		case slices.ContainsFunc(t.Assignment, func(a kmsg.CreatePartitionsRequestTopicAssignment) bool { return len(a.Replicas) == 0 }):
 			answer(t.Topic, errAssignment)
 		case t.Assignment != nil:

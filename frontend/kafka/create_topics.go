@@ -14,16 +14,13 @@ import (
 //
 //	v1 validate only, error message · v5 flexible, the resulting settings · v7 topic id
 func (c *call) createTopics(req *kmsg.CreateTopicsRequest) (kmsg.Response, error) {
-	mentions := map[string]int{}
-	for _, t := range req.Topics {
-		mentions[t.Topic]++
-	}
+	topics, repeated := withoutRepeats(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
 	var specs []broker.TopicSpec
-	refusals := make([]error, len(req.Topics))
-	for i, t := range req.Topics {
+	refusals := make([]error, len(topics))
+	for i, t := range topics {
 		spec, err := topicSpec(t)
-		if mentions[t.Topic] > 1 {
-			err = fmt.Errorf("%w: the topic is named twice", errRequest)
+		if repeated[t.Topic] {
+			err = errNamedTwice
 		}
 		if refusals[i] = err; err == nil {
 			specs = append(specs, spec)
@@ -34,7 +31,7 @@ func (c *call) createTopics(req *kmsg.CreateTopicsRequest) (kmsg.Response, error
 		return nil, err
 	}
 	resp := &kmsg.CreateTopicsResponse{Version: req.Version}
-	for i, t := range req.Topics {
+	for i, t := range topics {
 		result := broker.TopicResult{Err: refusals[i]}
 		if result.Err == nil {
 			result, results = results[0], results[1:]

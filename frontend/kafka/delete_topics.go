@@ -1,9 +1,13 @@
 package kafka
 
 import (
+	"errors"
+	"fmt"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"varve/frontend/broker"
+	"varve/index"
 )
 
 // deleteTopics answers DeleteTopics.
@@ -13,21 +17,36 @@ func (c *call) deleteTopics(req *kmsg.DeleteTopicsRequest) (kmsg.Response, error
 	for _, name := range req.TopicNames {
 		req.Topics = append(req.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &name})
 	}
-	refs := make([]broker.TopicRef, len(req.Topics))
-	for i, t := range req.Topics {
-		refs[i] = topicRef(t.Topic, t.TopicID)
-	}
-	results, err := c.client.DeleteTopics(c.link.Context, refs)
-	if err != nil {
-		return nil, err
-	}
 	resp := &kmsg.DeleteTopicsResponse{Version: req.Version}
-	for i, result := range results {
-		a := kmsg.DeleteTopicsResponseTopic{Topic: req.Topics[i].Topic, TopicID: req.Topics[i].TopicID}
-		if a.ErrorCode, a.ErrorMessage = c.explain(byID(result.Err, refs[i].UUID)); result.Err == nil {
-			a.Topic, a.TopicID = &result.Topic.Name, result.Topic.UUID
-		}
+	answer := func(name *string, id [16]byte, err error) {
+		a := kmsg.DeleteTopicsResponseTopic{Topic: name, TopicID: id}
+		a.ErrorCode, a.ErrorMessage = c.explain(byID(err, id))
 		resp.Topics = append(resp.Topics, a)
 	}
-	return resp, nil
+	refOf := func(t kmsg.DeleteTopicsRequestTopic) broker.TopicRef { return topicRef(t.Topic, t.TopicID) }
+	topics, repeated := withoutRepeats(req.Topics, refOf)
+	var wanted []kmsg.DeleteTopicsRequestTopic
+	var refs []broker.TopicRef
+	for _, t := range topics {
+		switch {
+		case (t.Topic == nil) == (t.TopicID == [16]byte{}):
+			answer(t.Topic, t.TopicID, fmt.Errorf("%w: give either a topic's name or its id", errRequest))
+		case repeated[refOf(t)]:
+			answer(t.Topic, t.TopicID, errNamedTwice)
+		default:
+			wanted, refs = append(wanted, t), append(refs, refOf(t))
+		}
+	}
+	results, err := c.client.DeleteTopics(c.link.Context, refs)
+	for i, result := range results {
+		switch {
+		case result.Err == nil:
+			answer(&result.Topic.Name, result.Topic.UUID, nil)
+		case errors.Is(result.Err, broker.ErrInvalidTopicName):
+			answer(wanted[i].Topic, wanted[i].TopicID, index.ErrUnknownTopic)
+		default:
+			answer(wanted[i].Topic, wanted[i].TopicID, result.Err)
+		}
+	}
+	return resp, err
 }

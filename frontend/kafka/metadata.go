@@ -57,8 +57,9 @@ func (c *call) metadata(req *kmsg.MetadataRequest) (kmsg.Response, error) {
 	return resp, nil
 }
 
+// topicRef prefers the id, as Kafka does.
 func topicRef(name *string, id [16]byte) broker.TopicRef {
-	if name == nil || *name == "" {
+	if name == nil || id != [16]byte{} {
 		return broker.TopicRef{UUID: id}
 	}
 	return broker.TopicRef{Name: *name}
