@@ -20,9 +20,11 @@ type Records struct {
 
 // Appended is the answer for one partition.
 type Appended struct {
-	Err      error
-	Offset   int64 // of the first record; -1 with an error
-	LogStart int64 // -1 with an error
+	Err    error
+	Offset int64 // of the first record; -1 with an error
+	// LogStart is -1 if the batch was refused before its sequence was looked at. With
+	// that refusal it lets a producer tell deleted records from lost ones.
+	LogStart int64
 	// AppendTime is the records' timestamp if the broker set it, and otherwise zero.
 	AppendTime int64
 }
@@ -90,9 +92,11 @@ func (p *Produced) Wait() ([]Appended, error) {
 			continue
 		}
 		result := &p.results[p.slots[i]]
+		if bounds, err := p.broker.index.Bounds(p.accepted[i].Partition); err == nil {
+			result.LogStart = int64(bounds.Start)
+		}
 		if result.Err = placed.Refusal.Err(); result.Err == nil {
-			bounds, _ := p.broker.index.Bounds(p.accepted[i].Partition) // a topic deleted since starts at zero
-			result.Offset, result.LogStart = int64(placed.Offset), int64(bounds.Start)
+			result.Offset = int64(placed.Offset)
 			result.AppendTime = p.broker.appendTime(&p.accepted[i], placed.Offset)
 		}
 	}

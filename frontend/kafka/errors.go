@@ -63,7 +63,7 @@ var errorCodes = []struct {
 	{batch.ErrCorrupt, kerr.CorruptMessage},
 	{batch.ErrInvalid, kerr.InvalidRecord},
 	{batch.ErrTooLarge, kerr.MessageTooLarge},
-	{batch.ErrMagic, kerr.UnsupportedForMessageFormat},
+	{batch.ErrMagic, kerr.InvalidRecord},
 	{batch.ErrCodec, kerr.UnsupportedCompressionType},
 	{batch.ErrTimestamp, kerr.InvalidTimestamp},
 	{errNoCoordinator, kerr.CoordinatorNotAvailable},

@@ -63,7 +63,7 @@ var (
 	ErrInvalid = errors.New("invalid record batch")
 	// ErrTooLarge means that a size limit was passed: MESSAGE_TOO_LARGE.
 	ErrTooLarge = errors.New("record batch too large")
-	// ErrMagic means a message format before v2: UNSUPPORTED_FOR_MESSAGE_FORMAT.
+	// ErrMagic means a message format before v2: INVALID_RECORD.
 	ErrMagic = errors.New("unsupported message format")
 	// ErrCodec means an unknown codec: UNSUPPORTED_COMPRESSION_TYPE.
 	ErrCodec = errors.New("unsupported compression")

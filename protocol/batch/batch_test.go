@@ -89,7 +89,7 @@ func TestValidateRefuses(t *testing.T) {
 	}{
 		"nothing":                 {func(Batch) Batch { return nil }, ErrInvalid},
 		"no records":              {func(Batch) Batch { return Build(nil, BuildOptions{}) }, ErrInvalid},
-		"cut off":                 {func(b Batch) Batch { return b[:len(b)-1] }, ErrCorrupt},
+		"cut off":                 {func(b Batch) Batch { return b[:len(b)-1] }, ErrInvalid},
 		"negative length":         {func(b Batch) Batch { b[atLength] = 0xff; return b }, ErrCorrupt},
 		"flipped bit":             {func(b Batch) Batch { b[len(b)-5] ^= 1; return b }, ErrCorrupt},
 		"two batches":             {func(b Batch) Batch { return append(b, b...) }, ErrInvalid},

@@ -63,7 +63,7 @@ func only(records []byte) (Batch, error) {
 	b, rest, err := Next(records)
 	switch {
 	case errors.Is(err, ErrTruncated):
-		return nil, fmt.Errorf("%w: it is cut off after %d bytes", ErrCorrupt, len(records))
+		return nil, fmt.Errorf("%w: it is cut off after %d bytes", ErrInvalid, len(records))
 	case err != nil:
 		return nil, err
 	case len(rest) > 0:
