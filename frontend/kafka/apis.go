@@ -38,7 +38,7 @@ func newAPITable() apiTable {
 		{kmsg.AlterConfigs, 0, 2, inTurn((*call).alterConfigs)},
 		{kmsg.DescribeLogDirs, 0, 5, inTurn((*call).describeLogDirs)},
 		{kmsg.CreatePartitions, 0, 3, inTurn((*call).createPartitions)},
-		{kmsg.DeleteGroups, 0, 2, inTurn((*call).aboutGroups)},
+		{kmsg.DeleteGroups, 0, 3, inTurn((*call).aboutGroups)},
 		{kmsg.IncrementalAlterConfigs, 0, 1, inTurn((*call).incrementalAlterConfigs)},
 		{kmsg.ListPartitionReassignments, 0, 0, inTurn((*call).listPartitionReassignments)},
 		{kmsg.OffsetDelete, 0, 0, inTurn((*call).aboutGroups)},

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -81,7 +82,11 @@ func (c *call) namedOrAllTopics(names []string) (_ []string, topics []broker.Top
 }
 
 func (c *call) topicPage(name string, err error) kmsg.DescribeTopicPartitionsResponseTopic {
-	return kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, ErrorCode: c.code(err), AuthorizedOperations: topicOperations}
+	page := kmsg.NewDescribeTopicPartitionsResponseTopic()
+	if page.Topic, page.ErrorCode = &name, c.code(err); !errors.Is(err, errRequest) {
+		page.AuthorizedOperations = topicOperations
+	}
+	return page
 }
 
 func (c *call) pagedPartition(t *index.Topic, number int32) kmsg.DescribeTopicPartitionsResponseTopicPartition {

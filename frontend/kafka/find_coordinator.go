@@ -6,7 +6,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-const groupKey = 0
+// The kinds of key that Kafka has.
+const (
+	groupKey = iota
+	transactionKey
+	shareKey
+)
 
 // findCoordinator answers FindCoordinator. Any frontend takes any group's
 // requests, so keys are only spread over the advertised addresses.
@@ -26,11 +31,14 @@ func (c *call) findCoordinator(req *kmsg.FindCoordinatorRequest) (kmsg.Response,
 
 func (c *call) coordinatorOf(kind int8, key string) kmsg.FindCoordinatorResponseCoordinator {
 	found := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1}
-	if kind != groupKey {
+	switch kind {
+	case groupKey:
+		i := int(crc32.ChecksumIEEE([]byte(key)) % uint32(len(c.advertise)))
+		found.NodeID, found.Host, found.Port = nodeID(i), c.advertise[i].Host, c.advertise[i].Port
+	case transactionKey, shareKey:
 		found.ErrorCode, found.ErrorMessage = c.explain(errNoCoordinator)
-		return found
+	default:
+		found.ErrorCode, found.ErrorMessage = c.explain(errRequest)
 	}
-	i := int(crc32.ChecksumIEEE([]byte(key)) % uint32(len(c.advertise)))
-	found.NodeID, found.Host, found.Port = nodeID(i), c.advertise[i].Host, c.advertise[i].Port
 	return found
 }

@@ -26,10 +26,32 @@ func (c *call) awaitRebalance(req kmsg.Request) (kmsg.Response, error) {
 // aboutGroups answers ListGroups, DescribeGroups, ConsumerGroupDescribe,
 // DeleteGroups and OffsetDelete.
 func (c *call) aboutGroups(req kmsg.Request) (kmsg.Response, error) {
-	return c.client.AskAboutGroups(c.link.Context, req)
+	resp, err := c.client.AskAboutGroups(c.link.Context, req)
+	if err == nil {
+		addGroupOperations(req, resp)
+	}
+	return resp, err
+}
+
+// addGroupOperations says what the client may do with each group described, if it asked.
+func addGroupOperations(req kmsg.Request, resp kmsg.Response) {
+	switch resp := resp.(type) {
+	case *kmsg.DescribeGroupsResponse:
+		for i, g := range resp.Groups {
+			if g.ErrorCode == 0 && req.(*kmsg.DescribeGroupsRequest).IncludeAuthorizedOperations {
+				resp.Groups[i].AuthorizedOperations = groupOperations
+			}
+		}
+	case *kmsg.ConsumerGroupDescribeResponse:
+		for i, g := range resp.Groups {
+			if g.ErrorCode == 0 && req.(*kmsg.ConsumerGroupDescribeRequest).IncludeAuthorizedOperations {
+				resp.Groups[i].AuthorizedOperations = groupOperations
+			}
+		}
+	}
 }
 
 func (c *call) caller() coordinator.Caller {
-	host, _, _ := net.SplitHostPort(c.link.Raw.RemoteAddr().String()) // only for show
+	host, _, _ := net.SplitHostPort(c.link.Client.String()) // only for show
 	return coordinator.Caller{ClientID: kafkawire.ClientID(c.frame), Host: "/" + host}
 }
