@@ -1,0 +1,134 @@
+//go:build e2e
+
+package differential
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"varve/test/rig"
+)
+
+var (
+	seed    = flag.Uint64("seed", 1, "seeds the random scenarios")
+	running = flag.String("kafka", "", "a Kafka that is already running with referenceSettings, to save starting one")
+)
+
+// referenceSettings stop Kafka from doing things in its own time.
+var referenceSettings = []string{
+	"log.retention.ms=-1",
+	"group.consumer.assignment.interval.ms=0",
+	"group.consumer.assignor.offload.enable=false",
+}
+
+var scenarios = []struct {
+	name string
+	play func(*script)
+}{
+	{"versions", apiVersions},
+	{"batch", oddBatches},
+	{"produce", produceRequests},
+	{"sequence", sequences},
+	{"time", timestamps},
+	{"fetch", fetches},
+	{"session", fetchSessions},
+	{"list-offsets", listOffsetsRequests},
+	{"delete-records", deleteRecordsRequests},
+	{"random-log", randomLog},
+	{"metadata", metadataRequests},
+	{"create-topics", createTopicsRequests},
+	{"delete-topics", deleteTopicsRequests},
+	{"partitions", createPartitionsRequests},
+	{"configs", configs},
+	{"describe", descriptions},
+	{"coordinator", coordinators},
+	{"offsets", committedOffsets},
+	{"join", refusedJoins},
+	{"classic", classicGroup},
+	{"static", staticMembers},
+	{"consumer", consumerGroup},
+	{"migration", migration},
+	{"random-offsets", randomOffsets},
+}
+
+func TestDifferential(t *testing.T) {
+	listed := readListed(t)
+	kafka, varve := startBoth(t)
+	shared := stage{
+		run:      fmt.Sprintf("r%08x", rand.Uint32()),
+		now:      time.Now().UnixMilli(),
+		versions: commonVersions(t, kafka, varve),
+	}
+	for _, scenario := range scenarios {
+		own := listed[scenario.name]
+		delete(listed, scenario.name)
+		t.Run(scenario.name, func(t *testing.T) {
+			t.Parallel()
+			reference, ours := shared.script(scenario.name, kafka), shared.script(scenario.name, varve)
+			reference.isKafka = true
+			var both sync.WaitGroup
+			both.Go(func() { reference.run(scenario.play) })
+			both.Go(func() { ours.run(scenario.play) })
+			both.Wait()
+			if reference.err != nil || ours.err != nil {
+				t.Errorf("the scenario was cut short\nKafka: %v\nVarve: %v", reference.err, ours.err)
+			}
+			judge(t, compare(reference, ours), own)
+		})
+	}
+	for name := range listed {
+		t.Errorf("%s lists the scenario %q, which does not exist", manual, name)
+	}
+}
+
+func startBoth(t *testing.T) (kafka, varve string) {
+	binary, err := rig.Build(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := rig.ForTest(t, binary)
+	var both errgroup.Group
+	if kafka = *running; kafka == "" {
+		both.Go(func() error {
+			reference, err := r.StartReference(referenceSettings, nil)
+			if err == nil {
+				kafka = reference.Addr
+			}
+			return err
+		})
+	}
+	both.Go(func() error {
+		cluster, err := r.StartCluster(t.Context(), rig.ClusterConfig{Direct: true})
+		if err == nil {
+			varve = cluster.KafkaAddr
+		}
+		return err
+	})
+	if err := both.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	return kafka, varve
+}
+
+// judge holds one scenario's differences against its part of the manual.
+func judge(t *testing.T, found []difference, listed []listing) {
+	for _, d := range found {
+		if !slices.ContainsFunc(listed, func(l listing) bool { return l.covers(d) }) {
+			t.Errorf("%q is not listed in %s as Kafka %q, Varve %q (seed %d)\n%s",
+				d.step, manual, d.kafka, d.varve, *seed, strings.Join(d.lines[:min(len(d.lines), 8)], "\n"))
+		}
+	}
+	for _, l := range listed {
+		if !slices.ContainsFunc(found, l.covers) {
+			t.Errorf("%s lists a difference in %q that does not occur", manual, l.steps)
+		}
+	}
+}
