@@ -24,6 +24,7 @@ type model struct {
 	logs      map[Partition]*modelLog
 	born      map[segment.ID]journal.Position // of the segments that are listed
 	adopted   map[segment.ID]bool
+	groups    map[Name]*modelGroup
 	planned   []*Swap
 	archives  uint64 // the last number given out
 	spent     uint64 // the last archive number swapped in or condemned
@@ -48,7 +49,7 @@ func newModel(t testing.TB, seed uint64) *model {
 	return &model{
 		fixture: newFixture(t), rng: rand.New(rand.NewPCG(seed, 0)),
 		topics: map[string]Topic{}, logs: map[Partition]*modelLog{},
-		born: map[segment.ID]journal.Position{}, adopted: map[segment.ID]bool{},
+		born: map[segment.ID]journal.Position{}, adopted: map[segment.ID]bool{}, groups: map[Name]*modelGroup{},
 	}
 }
 
@@ -94,8 +95,10 @@ func (m *model) draw() (journal.Decided, any) {
 		return m.drawExpiry()
 	case roll < 36:
 		return m.drawGrowth()
-	case roll < 56:
+	case roll < 39:
 		return m.drawUnpredicted(), nil
+	case roll < 66:
+		return m.drawAboutGroup()
 	}
 	return m.drawCommit()
 }
@@ -148,6 +151,9 @@ func (m *model) drawDelete() (journal.Decided, any) {
 	}
 	maps.DeleteFunc(m.topics, func(_ string, t Topic) bool { return t.ID == p.Topic })
 	maps.DeleteFunc(m.logs, func(other Partition, _ *modelLog) bool { return other.Topic == p.Topic })
+	for _, g := range m.groups {
+		maps.DeleteFunc(g.offsets, func(other Partition, _ StoredOffset) bool { return other.Topic == p.Topic })
+	}
 	return by(self, &DeleteTopic{p.Topic}), &Outcome{refusal}
 }
 
@@ -165,22 +171,11 @@ func (m *model) drawGrowth() (journal.Decided, any) {
 	return by(self, &GrowTopic{ID: p.Topic, Total: p.Number + 1}), &Outcome{refusal}
 }
 
-// drawUnpredicted gives a command about settings or groups. It must leave the
-// logs alone, and replay to the same result.
+// drawUnpredicted gives a command about settings. It must leave the logs alone,
+// and replay to the same result.
 func (m *model) drawUnpredicted() journal.Decided {
 	p, _, _ := m.somePartition()
-	group, value := Name(fmt.Sprint(m.rng.IntN(3))), fmt.Sprint(m.rng.IntN(3))
-	switch m.rng.IntN(7) {
-	case 0:
-		return by(self, &AlterSettings{ID: p.Topic, Changes: []SettingChange{{Op: SetValue, Name: "retention.ms", Value: value}}})
-	case 1:
-		return by(self, &SaveGroup{Name: group, Members: []Member{{ID: Name(value)}}[:m.rng.IntN(2)], Last: true})
-	case 2:
-		return by(self, &DeleteGroup{Name: group})
-	case 3:
-		return by(self, &DropOffsets{Group: group, Before: m.entry.Time, Partitions: []Partition{p}})
-	}
-	return by(self, &CommitOffsets{Committer: Committer{Group: group, Epoch: -1}, Seen: m.position, Offsets: []Committed{{Partition: p, Metadata: value}}})
+	return by(self, &AlterSettings{ID: p.Topic, Changes: []SettingChange{{Op: SetValue, Name: "retention.ms", Value: fmt.Sprint(m.rng.IntN(3))}}})
 }
 
 func (m *model) drawTrim() (journal.Decided, any) {
@@ -353,6 +348,7 @@ func (m *model) drawExpiry() (journal.Decided, any) {
 
 // compare looks every batch up by offset, and some by time.
 func (m *model) compare() {
+	m.compareGroups()
 	equal(m.t, "topics", len(m.Topics()), len(m.topics))
 	equal(m.t, "segments", m.Usage().Segments, int64(len(m.born)))
 	for p, log := range m.logs {
