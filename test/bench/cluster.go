@@ -110,20 +110,26 @@ func (s *session) failover(bucket rig.Bucket) error {
 	return s.readBack(mainTopic)
 }
 
+// rollingRestart times two kinds of client. By default franz-go waits 200 to
+// 300 ms whenever a connection closes, which hides the cluster's own share.
 func rollingRestart(s *session) error {
 	c, err := s.startCluster(rig.ClusterConfig{Bucket: s.bucket, Flags: []string{"--drain-delay", "2s"}})
 	if err != nil {
 		return err
 	}
-	var longest []time.Duration
+	eager := c.Endpoint
+	eager.Options = []kgo.Opt{kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond })}
+	clients := append(c.crowd(), slices.Repeat([]rig.Endpoint{eager}, crowd)...)
+	var byDefault, eagerly []time.Duration
 	for range s.rounds() {
-		pauses, err := c.pauses(c.crowd(), func() error { return c.Roll(c.Sequencer) })
+		pauses, err := c.pauses(clients, func() error { return c.Roll(c.Sequencer) })
 		if err := errors.Join(err, c.settle()); err != nil {
 			return err
 		}
-		longest = append(longest, slices.Max(pauses))
+		byDefault, eagerly = append(byDefault, slices.Max(pauses[:crowd])), append(eagerly, slices.Max(pauses[crowd:]))
 	}
-	s.reportTimes("longest pause of any client", longest, atMost(300))
+	s.reportTimes("longest pause, default clients", byDefault, atMost(300))
+	s.reportTimes("longest pause, 10 ms back-off", eagerly, atMost(300))
 	return s.readBack(mainTopic)
 }
 

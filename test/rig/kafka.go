@@ -14,6 +14,7 @@ import (
 // Endpoint is where Kafka clients connect: a frontend or a balancer.
 type Endpoint struct {
 	KafkaAddr string
+	Options   []kgo.Opt // for every client
 
 	// behindBalancer marks a frontend that wants a PROXY header, and
 	// advertises an address other than its own.
@@ -22,7 +23,7 @@ type Endpoint struct {
 
 // Client returns a franz-go client of this endpoint and no other. The caller closes it.
 func (e *Endpoint) Client(opts ...kgo.Opt) (*kgo.Client, error) {
-	own := []kgo.Opt{kgo.SeedBrokers(e.KafkaAddr)}
+	own := append([]kgo.Opt{kgo.SeedBrokers(e.KafkaAddr)}, e.Options...)
 	if e.behindBalancer {
 		own = append(own, kgo.Dialer(e.dialAsBalancer))
 	}

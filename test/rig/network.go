@@ -74,7 +74,7 @@ func (c *Cluster) caller(conn net.Conn) *Member {
 	from, to := conn.RemoteAddr().(*net.TCPAddr).Port, conn.LocalAddr().(*net.TCPAddr).Port
 	// The table is not read atomically, so one reading can miss a socket.
 	for range 3 {
-		sockets, _ := proc.NetTCP()
+		sockets, _ := proc.NetTCP() //nolint:staticcheck // Netlink is faster, but this runs once for each connection under a cut.
 		for _, s := range sockets {
 			if int(s.LocalPort) == from && int(s.RemPort) == to {
 				return c.holder(proc, fmt.Sprintf("socket:[%d]", s.Inode))
