@@ -156,14 +156,16 @@ func Propose[R codec.Value](ctx context.Context, j *journal.Journal, command Com
 	return Submit(s, command, nil).Wait(ctx)
 }
 
+// commandRoom is what a command has for a list, beside its other fields.
+const commandRoom = journal.MaxCommandSize - 64<<10
+
 // chunks divides a list into parts that each fit a command, and gives at least one.
 func chunks[T any](all []T, size func(*T) int) iter.Seq2[[]T, bool] {
-	const room = journal.MaxCommandSize - 64<<10
 	return func(yield func(part []T, last bool) bool) {
 		for last := false; !last; {
 			n := 0
 			for used := 0; n < len(all); n++ {
-				if used += size(&all[n]); n > 0 && used > room {
+				if used += size(&all[n]); n > 0 && used > commandRoom {
 					break
 				}
 			}

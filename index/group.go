@@ -1,7 +1,6 @@
 package index
 
 import (
-	"iter"
 	"maps"
 	"slices"
 
@@ -13,6 +12,8 @@ const (
 	MaxGroups = 100_000
 	// MaxNameSize bounds a group's name and a member's id, which are keys of rows.
 	MaxNameSize = 1024
+	// maxChangeSize bounds an encoded GroupChange, whose pieces wait in one row.
+	maxChangeSize = 60 << 20
 )
 
 // Name is a name that is the key of a row.
@@ -33,7 +34,10 @@ type Group struct {
 	MemberEpochs bool
 	Epoch        int32
 	State        []byte
-	Saved        int64 // the journal's time, set by apply
+
+	// Set by apply.
+	Saved  int64  // the journal's time
+	pieces []byte // of a change whose last piece is yet to come
 }
 
 // Code implements codec.Value.
@@ -42,6 +46,7 @@ func (g *Group) Code(c *codec.Codec) {
 	codec.Int(c, &g.Epoch)
 	codec.Bytes(c, &g.State)
 	codec.Int(c, &g.Saved)
+	codec.Bytes(c, &g.pieces)
 }
 
 // Member is a member of a group. One with no State stands for its removal.
@@ -88,32 +93,45 @@ func (b byGroup[K]) set(group Name, key K, present bool) {
 	}
 }
 
-// SaveGroup records a change to a group. One too large for a command is split,
-// with the group's own row in the last part.
-type SaveGroup struct {
-	Name    Name
+// GroupChange is a group's new row, and the members that changed or left.
+type GroupChange struct {
+	Group   Group
 	Members []Member
-	Last    bool
-	Group   Group // if Last
+}
+
+// Code implements codec.Value.
+func (m *GroupChange) Code(c *codec.Codec) {
+	m.Group.Code(c)
+	codec.List(c, &m.Members)
+}
+
+// Commands gives the commands that make the change to a group, in order.
+func (m *GroupChange) Commands(name string) (commands []*SaveGroup) {
+	at := 0
+	for piece := range slices.Chunk(codec.Append(nil, m), commandRoom) {
+		commands = append(commands, &SaveGroup{Name: Name(name), At: int64(at), Piece: piece})
+		at += len(piece)
+	}
+	commands[len(commands)-1].Last = true
+	return commands
+}
+
+// SaveGroup carries a piece of an encoded GroupChange, usually the whole. Only the
+// last piece changes the group, so a term that ends between two leaves no group
+// half in one generation and half in the next.
+type SaveGroup struct {
+	Name  Name
+	At    int64 // where the piece starts
+	Piece []byte
+	Last  bool
 }
 
 // Code implements codec.Value.
 func (m *SaveGroup) Code(c *codec.Codec) {
 	m.Name.Code(c)
-	codec.List(c, &m.Members)
+	codec.Int(c, &m.At)
+	codec.Bytes(c, &m.Piece)
 	codec.Bool(c, &m.Last)
-	m.Group.Code(c)
-}
-
-// Parts divides the change into commands that each fit the journal.
-func (m *SaveGroup) Parts() iter.Seq[*SaveGroup] {
-	return func(yield func(*SaveGroup) bool) {
-		for members, last := range chunks(m.Members, func(m *Member) int { return len(m.ID) + len(m.Instance) + len(m.State) + 32 }) {
-			if !yield(&SaveGroup{m.Name, members, last, m.Group}) {
-				return
-			}
-		}
-	}
 }
 
 func (*SaveGroup) tag() tag { return saveGroupTag }
@@ -122,8 +140,20 @@ func (m *SaveGroup) apply(a *applier) *Outcome {
 	if refusal := a.openGroup(m.Name); refusal != 0 {
 		return &Outcome{refusal}
 	}
-	// States are copied, or each would keep its whole entry in memory.
-	for _, member := range m.Members {
+	row := *a.groups.get(m.Name)
+	if m.At != 0 && m.At != int64(len(row.pieces)) || m.At+int64(len(m.Piece)) > maxChangeSize {
+		return &Outcome{ErrMalformed}
+	}
+	if row.pieces = slices.Concat(row.pieces[:m.At], m.Piece); !m.Last {
+		a.groups.put(m.Name, &row)
+		return &Outcome{}
+	}
+	var change GroupChange
+	if codec.Decode(row.pieces, &change) != nil {
+		return &Outcome{ErrMalformed}
+	}
+	// States are copied, or each would keep its whole change in memory.
+	for _, member := range change.Members {
 		row := &member
 		if member.State = slices.Clone(member.State); len(member.State) == 0 {
 			row = nil
@@ -131,9 +161,8 @@ func (m *SaveGroup) apply(a *applier) *Outcome {
 		a.members.put(memberKey{m.Name, member.ID}, row)
 		a.membersOf.set(m.Name, member.ID, row != nil)
 	}
-	if m.Last {
-		a.groups.put(m.Name, &Group{m.Group.MemberEpochs, m.Group.Epoch, slices.Clone(m.Group.State), a.Time})
-	}
+	g := change.Group
+	a.groups.put(m.Name, &Group{MemberEpochs: g.MemberEpochs, Epoch: g.Epoch, State: slices.Clone(g.State), Saved: a.Time})
 	return &Outcome{}
 }
 
@@ -197,6 +226,13 @@ func (ix *Index) Group(name string) *StoredGroup {
 		g.Members = append(g.Members, *s.members.get(memberKey{Name(name), id}))
 	}
 	return g
+}
+
+// GroupCount is the number of groups.
+func (ix *Index) GroupCount() int {
+	ix.mu.RLock()
+	defer ix.mu.RUnlock()
+	return len(ix.state.groups.rows)
 }
 
 // GroupNames lists the groups, in order.

@@ -30,6 +30,7 @@ type StoredOffset struct {
 	Time     int64
 	Position journal.Position
 	Through  journal.Incarnation
+	Serial   uint64
 }
 
 // Code implements codec.Value.
@@ -38,6 +39,7 @@ func (o *StoredOffset) Code(c *codec.Codec) {
 	codec.Int(c, &o.Time)
 	codec.Uint(c, &o.Position)
 	codec.Uint(c, &o.Through)
+	codec.Uint(c, &o.Serial)
 }
 
 type offsetKey struct {
@@ -104,10 +106,11 @@ func (s *state) judge(who Committer) Refusal {
 // CommitOffsets stores a group's offsets. Its placements hold only refusals.
 type CommitOffsets struct {
 	Committer
-	// Seen is the position that the frontend had applied when the request came.
-	// A commit that was held up there must not undo one that the client has made
-	// through another frontend since.
+	// A commit that was held up must not undo one that the client has made over
+	// another connection since. Seen is the position that the frontend had applied
+	// when the request came, and Serial numbers its requests as they come.
 	Seen    journal.Position
+	Serial  uint64
 	Offsets []Committed
 }
 
@@ -115,6 +118,7 @@ type CommitOffsets struct {
 func (m *CommitOffsets) Code(c *codec.Codec) {
 	m.Committer.Code(c)
 	codec.Uint(c, &m.Seen)
+	codec.Uint(c, &m.Serial)
 	codec.List(c, &m.Offsets)
 }
 
@@ -122,7 +126,7 @@ func (m *CommitOffsets) Code(c *codec.Codec) {
 func (m *CommitOffsets) Parts() iter.Seq[*CommitOffsets] {
 	return func(yield func(*CommitOffsets) bool) {
 		for offsets := range chunks(m.Offsets, func(o *Committed) int { return len(o.Metadata) + 32 }) {
-			if len(offsets) == 0 || !yield(&CommitOffsets{m.Committer, m.Seen, offsets}) {
+			if len(offsets) == 0 || !yield(&CommitOffsets{m.Committer, m.Seen, m.Serial, offsets}) {
 				return
 			}
 		}
@@ -139,17 +143,22 @@ func (m *CommitOffsets) apply(a *applier) *Placements {
 		if refusal == 0 {
 			_, refusal = a.log(o.Partition)
 		}
-		if old := a.offsets.get(offsetKey{m.Group, o.Partition}); refusal == 0 && old != nil && old.Position > m.Seen && old.Through != a.Proposer {
+		if old := a.offsets.get(offsetKey{m.Group, o.Partition}); refusal == 0 && m.overtakenBy(old, a.Proposer) {
 			refusal = ErrOvertaken
 		}
 		if refusal == 0 {
 			refusal = a.openGroup(m.Group)
 		}
 		if result.Each[i].Refusal = refusal; refusal == 0 {
-			a.putOffset(m.Group, o.Partition, &StoredOffset{o, a.Time, a.Position, a.Proposer})
+			a.putOffset(m.Group, o.Partition, &StoredOffset{o, a.Time, a.Position, a.Proposer, m.Serial})
 		}
 	}
 	return result
+}
+
+// overtakenBy reports whether a stored offset may have been sent after this commit.
+func (m *CommitOffsets) overtakenBy(stored *StoredOffset, proposer journal.Incarnation) bool {
+	return stored != nil && stored.Position > m.Seen && (stored.Through != proposer || stored.Serial > m.Serial)
 }
 
 // DropOffsets removes some of a group's offsets, if they were committed before a time.

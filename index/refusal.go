@@ -52,7 +52,7 @@ func (r Refusal) Error() string {
 		ErrWrongGeneration:    "the group is in another generation",
 		ErrStaleMemberEpoch:   "the member is in another epoch",
 		ErrRebalancing:        "the group is rebalancing",
-		ErrOvertaken:          "the offset was committed through another frontend meanwhile; try again",
+		ErrOvertaken:          "the offset was committed over another connection meanwhile; try again",
 	}[r]
 }
 

@@ -46,6 +46,7 @@ type Broker struct {
 
 	roster    roster
 	producers atomic.Uint32 // ids given out
+	commits   atomic.Uint64 // of offsets, received
 }
 
 // New makes a broker. Call it before the journal is started.

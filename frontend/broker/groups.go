@@ -13,7 +13,14 @@ import (
 	"varve/storage/journal"
 )
 
-const maxOffsetMetadata = 4096
+const (
+	maxOffsetMetadata = 4096
+	// maxFetchedOffsets bounds the bytes of an answer, since a short request can
+	// ask for the same large group many times. An offset counts for offsetSize
+	// and its metadata.
+	maxFetchedOffsets = 128 << 20
+	offsetSize        = 100
+)
 
 var (
 	// ErrInvalidGroupName means that no group can have the name.
@@ -76,7 +83,7 @@ type Committing struct {
 // entries with whatever else is being written.
 func (c *Client) CommitOffsets(ctx context.Context, who Committer, offsets []GroupOffset) *Committing {
 	committing := &Committing{results: make([]error, len(offsets))}
-	command := index.CommitOffsets{Seen: c.journal.Position()}
+	command := index.CommitOffsets{Seen: c.journal.Position(), Serial: c.commits.Add(1)}
 	var refused error
 	command.Committer, refused = who.stored()
 	if slices.ContainsFunc(offsets, func(o GroupOffset) bool { _, _, err := c.findPartition(o.Partition); return err != nil }) {
@@ -140,7 +147,7 @@ func (c *Client) FetchOffsets(ctx context.Context, queries []OffsetsQuery) ([]Gr
 	if err := c.journal.Barrier(ctx); err != nil {
 		return nil, err
 	}
-	answers := make([]GroupOffsets, len(queries))
+	answers, size := make([]GroupOffsets, len(queries)), 0
 	for i, q := range queries {
 		who, err := q.stored()
 		if err == nil {
@@ -148,6 +155,12 @@ func (c *Client) FetchOffsets(ctx context.Context, queries []OffsetsQuery) ([]Gr
 		}
 		if answers[i].Err = err; err == nil {
 			answers[i].Offsets = c.groupOffsets(q)
+		}
+		for _, o := range answers[i].Offsets {
+			size += offsetSize + len(o.Metadata)
+		}
+		if size > maxFetchedOffsets {
+			return nil, fmt.Errorf("the offsets asked for at once are over %d bytes", maxFetchedOffsets)
 		}
 	}
 	return answers, nil

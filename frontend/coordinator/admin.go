@@ -35,9 +35,19 @@ func (t *term) list(req *kmsg.ListGroupsRequest) (kmsg.Response, error) {
 	return reply, nil
 }
 
+// distinct keeps a short request from having a large group described many times.
+func distinct(names []string) []string {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(names, func(name string) bool {
+		repeated := seen[name]
+		seen[name] = true
+		return repeated
+	})
+}
+
 func (t *term) describeClassic(req *kmsg.DescribeGroupsRequest) (kmsg.Response, error) {
 	reply := new(kmsg.DescribeGroupsResponse)
-	for _, name := range req.Groups {
+	for _, name := range distinct(req.Groups) {
 		if err := t.with(name, func(g *live) {
 			row, isClassic := g.DescribeClassic()
 			if !g.exists || !isClassic {
@@ -56,7 +66,7 @@ func (t *term) describeClassic(req *kmsg.DescribeGroupsRequest) (kmsg.Response, 
 
 func (t *term) describeConsumer(req *kmsg.ConsumerGroupDescribeRequest) (kmsg.Response, error) {
 	reply := new(kmsg.ConsumerGroupDescribeResponse)
-	for _, name := range req.Groups {
+	for _, name := range distinct(req.Groups) {
 		if err := t.with(name, func(g *live) {
 			row, isConsumer := g.DescribeConsumer(t.Index)
 			if !g.exists || !isConsumer {

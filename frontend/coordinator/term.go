@@ -134,8 +134,8 @@ func (t *term) with(name string, use func(*live)) error {
 // group's saves in order.
 func (t *term) carryOut(g *live, out group.Output) {
 	if out.Save != nil {
-		for part := range out.Save.Parts() {
-			t.submit(g, part)
+		for _, command := range out.Save.Commands(g.name) {
+			t.submit(g, command)
 		}
 	}
 	for _, r := range out.Replies {
@@ -165,17 +165,15 @@ func (t *term) durable(ctx context.Context, command *index.Pending[*index.Outcom
 func (t *term) answer(ctx context.Context, e errand, req kmsg.Request) (kmsg.Response, error) {
 	switch req := req.(type) {
 	case *kmsg.JoinGroupRequest:
-		return t.step(ctx, req.Group, e, req, &kmsg.JoinGroupResponse{ErrorCode: kerr.InvalidGroupID.Code, Generation: -1, MemberID: req.MemberID})
+		return t.step(ctx, req.Group, e, req)
 	case *kmsg.SyncGroupRequest:
-		return t.step(ctx, req.Group, e, req, &kmsg.SyncGroupResponse{ErrorCode: kerr.InvalidGroupID.Code})
+		return t.step(ctx, req.Group, e, req)
 	case *kmsg.HeartbeatRequest:
-		return t.step(ctx, req.Group, e, req, &kmsg.HeartbeatResponse{ErrorCode: kerr.InvalidGroupID.Code})
+		return t.step(ctx, req.Group, e, req)
 	case *kmsg.LeaveGroupRequest:
-		return t.step(ctx, req.Group, e, req, &kmsg.LeaveGroupResponse{ErrorCode: kerr.InvalidGroupID.Code})
+		return t.step(ctx, req.Group, e, req)
 	case *kmsg.ConsumerGroupHeartbeatRequest:
-		return t.step(ctx, req.Group, e, req, &kmsg.ConsumerGroupHeartbeatResponse{
-			ErrorCode: kerr.InvalidRequest.Code, ErrorMessage: new("a group id has 1 to 1,024 bytes"),
-		})
+		return t.step(ctx, req.Group, e, req)
 	case *kmsg.ListGroupsRequest:
 		return t.list(req)
 	case *kmsg.DescribeGroupsRequest:
@@ -192,13 +190,37 @@ func (t *term) answer(ctx context.Context, e errand, req kmsg.Request) (kmsg.Res
 
 func validName(name string) bool { return name != "" && len(name) <= index.MaxNameSize }
 
-// step gives a member's request to its group, and waits for the reply.
-func (t *term) step(ctx context.Context, name string, e errand, req kmsg.Request, badName kmsg.Response) (kmsg.Response, error) {
-	if !validName(name) {
-		return badName, nil
+// refuse answers a member's request that no group sees.
+func refuse(req kmsg.Request, err *kerr.Error, why string) kmsg.Response {
+	switch req := req.(type) {
+	case *kmsg.JoinGroupRequest:
+		return &kmsg.JoinGroupResponse{ErrorCode: err.Code, Generation: -1, MemberID: req.MemberID}
+	case *kmsg.SyncGroupRequest:
+		return &kmsg.SyncGroupResponse{ErrorCode: err.Code}
+	case *kmsg.HeartbeatRequest:
+		return &kmsg.HeartbeatResponse{ErrorCode: err.Code}
+	case *kmsg.LeaveGroupRequest:
+		return &kmsg.LeaveGroupResponse{ErrorCode: err.Code}
 	}
+	if err == kerr.InvalidGroupID {
+		err = kerr.InvalidRequest
+	}
+	return &kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: err.Code, ErrorMessage: &why}
+}
+
+// step gives a member's request to its group, and waits for the reply.
+func (t *term) step(ctx context.Context, name string, e errand, req kmsg.Request) (kmsg.Response, error) {
+	if !validName(name) {
+		return refuse(req, kerr.InvalidGroupID, "a group id has 1 to 1,024 bytes"), nil
+	}
+	tooMany := func() kmsg.Response { return refuse(req, kerr.PolicyViolation, index.ErrTooManyGroups.Error()) }
 	waiter := make(chan answer, 1)
 	err := t.with(name, func(g *live) {
+		// A group takes memory here from its first join, long before it is saved.
+		if !g.exists && max(len(t.groups), t.Index.GroupCount()) >= index.MaxGroups {
+			waiter <- answer{reply: tooMany()}
+			return
+		}
 		t.lastTicket++
 		t.waiting[t.lastTicket] = waiter
 		t.carryOut(g, g.Step(t.world(), group.Request{Ticket: t.lastTicket, ClientID: e.ClientID, Host: e.Host, Repeated: e.Repeated, Body: req}))
@@ -211,7 +233,7 @@ func (t *term) step(ctx context.Context, name string, e errand, req kmsg.Request
 		refusal, err := t.durable(ctx, a.after)
 		if refusal == index.ErrTooManyGroups {
 			t.forget(name)
-			return nil, fmt.Errorf("group %q: %w", name, refusal)
+			return tooMany(), nil
 		}
 		return a.reply, err
 	case <-t.ctx.Done():

@@ -1,123 +1,124 @@
 package group
 
-import "slices"
+import (
+	"cmp"
+	"math"
+	"slices"
+)
 
 // assignorNames lists the assignors; the first is the default.
 var assignorNames = []string{"uniform", "range"}
 
+// share is a partition to assign.
+type share struct {
+	*demand
+	number int32
+}
+
+func (s share) partition() partition { return partition{s.topic.UUID, s.number} }
+
+// holdings is the shares of each member.
+type holdings [][]share
+
 // assign gives each member's target.
 func assign(assignor string, members []*member, demands []*demand) []partitions {
-	var holders [][]int // for each demand, the member that each partition goes to
+	held := make(holdings, len(members))
 	if assignor == "range" {
-		holders = assignRanges(demands)
+		held.assignRanges(demands)
 	} else {
-		holders = assignUniformly(members, demands)
+		held.assignUniformly(members, demands)
 	}
 	targets := make([]partitions, len(members))
-	for i, d := range demands {
-		for number, m := range holders[i] {
-			targets[m] = append(targets[m], partition{d.topic.UUID, int32(number)})
+	for m, shares := range held {
+		for _, s := range shares {
+			targets[m] = append(targets[m], s.partition())
 		}
-	}
-	for _, target := range targets {
-		slices.SortFunc(target, partition.compare)
+		slices.SortFunc(targets[m], partition.compare)
 	}
 	return targets
 }
 
 // assignRanges gives each subscriber a run of each topic, so that topics with the
 // same partitions and subscribers are divided alike, as joins need.
-func assignRanges(demands []*demand) [][]int {
-	holders := make([][]int, len(demands))
-	for i, d := range demands {
-		each, extra := int(d.topic.Partitions)/len(d.subscribers), int(d.topic.Partitions)%len(d.subscribers)
+func (h holdings) assignRanges(demands []*demand) {
+	for _, d := range demands {
+		next := int32(0)
 		for rank, m := range d.subscribers {
-			share := each
-			if rank < extra {
-				share++
+			waiting := int32(len(d.subscribers) - rank)
+			for range (d.topic.Partitions - next + waiting - 1) / waiting {
+				h[m] = append(h[m], share{d, next})
+				next++
 			}
-			holders[i] = append(holders[i], slices.Repeat([]int{m}, share)...)
 		}
 	}
-	return holders
 }
 
 // assignUniformly evens out the members' numbers of partitions while moving few:
 // it keeps each partition where it is, places the rest, and then moves them one
 // by one for as long as that narrows a gap.
-func assignUniformly(members []*member, demands []*demand) [][]int {
+func (h holdings) assignUniformly(members []*member, demands []*demand) {
 	former := map[partition]int{}
 	for i, m := range members {
 		for _, p := range m.Target {
 			former[p] = i
 		}
 	}
-	loads := make([]int, len(members))
-	// held lists, for each demand, the partitions of each of its subscribers.
-	held, unplaced := make([][][]int32, len(demands)), make([][]int32, len(demands))
-	for i, d := range demands {
-		held[i] = make([][]int32, len(d.subscribers))
+	var unplaced []share
+	for _, d := range demands {
 		for number := range d.topic.Partitions {
-			m, had := former[partition{d.topic.UUID, number}]
-			if rank, subscribes := slices.BinarySearch(d.subscribers, m); had && subscribes {
-				held[i][rank] = append(held[i][rank], number)
-				loads[m]++
+			s := share{d, number}
+			m, had := former[s.partition()]
+			if _, subscribes := slices.BinarySearch(d.subscribers, m); had && subscribes {
+				h[m] = append(h[m], s)
 			} else {
-				unplaced[i] = append(unplaced[i], number)
+				unplaced = append(unplaced, s)
 			}
 		}
 	}
-	for i, d := range demands {
-		for _, number := range unplaced[i] {
-			least, _ := extremes(d, held[i], loads)
-			held[i][least] = append(held[i][least], number)
-			loads[d.subscribers[least]]++
-		}
+	// Those with the least choice go first.
+	slices.SortStableFunc(unplaced, func(a, b share) int { return cmp.Compare(len(a.subscribers), len(b.subscribers)) })
+	for _, s := range unplaced {
+		m := h.leastLoaded(s.subscribers)
+		h[m] = append(h[m], s)
+	}
+	// A member gives from the end of its list, and so from each topic in turn.
+	for _, shares := range h {
+		slices.SortStableFunc(shares, func(a, b share) int { return cmp.Compare(a.number, b.number) })
 	}
 	for moved := true; moved; {
-		moved = false
-		for i, d := range demands {
-			moved = narrow(d, held[i], loads) || moved
-		}
+		moved = h.narrow()
 	}
+}
 
-	holders := make([][]int, len(demands))
-	for i, d := range demands {
-		holders[i] = make([]int, d.topic.Partitions)
-		for rank, numbers := range held[i] {
-			for _, number := range numbers {
-				holders[i][number] = d.subscribers[rank]
+// narrow offers each share once to its least loaded subscriber, and reports whether
+// any moved. The most loaded member always gives next: were another to, it might
+// need a share in return, and two would move where one was enough.
+func (h holdings) narrow() (moved bool) {
+	unoffered := make([]int, len(h))
+	for m := range h {
+		unoffered[m] = len(h[m])
+	}
+	for {
+		from, most, least := 0, 0, math.MaxInt
+		for m, shares := range h {
+			if least = min(least, len(shares)); unoffered[m] > 0 && len(shares) > most {
+				from, most = m, len(shares)
+			}
+		}
+		if most-1 <= least {
+			return moved
+		}
+		for unoffered[from] > 0 && len(h[from]) == most {
+			unoffered[from]--
+			s := &h[from][unoffered[from]]
+			if to := h.leastLoaded(s.subscribers); len(h[to]) < most-1 {
+				h[to], moved = append(h[to], *s), true
+				*s, h[from] = h[from][most-1], h[from][:most-1]
 			}
 		}
 	}
-	return holders
 }
 
-// narrow moves one partition of a topic if that narrows a gap. Taking one at a
-// time from each topic spreads every topic over the members.
-func narrow(d *demand, held [][]int32, loads []int) bool {
-	least, most := extremes(d, held, loads)
-	from, to := d.subscribers[most], d.subscribers[least]
-	if loads[from]-loads[to] < 2 {
-		return false
-	}
-	last := len(held[most]) - 1
-	held[least], held[most] = append(held[least], held[most][last]), held[most][:last]
-	loads[from]--
-	loads[to]++
-	return true
-}
-
-// extremes gives the ranks of a topic's least loaded subscriber, and of the most
-// loaded one that has any of it.
-func extremes(d *demand, held [][]int32, loads []int) (least, most int) {
-	for rank, m := range d.subscribers {
-		if loads[m] < loads[d.subscribers[least]] {
-			least = rank
-		}
-		if len(held[rank]) > 0 && (len(held[most]) == 0 || loads[m] > loads[d.subscribers[most]]) {
-			most = rank
-		}
-	}
-	return least, most
+func (h holdings) leastLoaded(members []int) int {
+	return slices.MinFunc(members, func(a, b int) int { return len(h[a]) - len(h[b]) })
 }

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -181,7 +182,7 @@ func (g *Group) sync(r Request, req *kmsg.SyncGroupRequest) kmsg.Response {
 	m, err := g.current(req.MemberID, req.InstanceID, req.Generation)
 	switch {
 	case err != nil:
-	case req.ProtocolType != nil && *req.ProtocolType != g.ProtocolType, req.Protocol != nil && *req.Protocol != g.protocolOf(m):
+	case req.ProtocolType != nil && *req.ProtocolType != g.ProtocolType, req.Protocol != nil && !g.mayUse(m, *req.Protocol):
 		err = kerr.InconsistentGroupProtocol
 	case g.phase == preparing:
 		err = kerr.RebalanceInProgress
@@ -193,13 +194,22 @@ func (g *Group) sync(r Request, req *kmsg.SyncGroupRequest) kmsg.Response {
 	}
 	m.deadline = time.Time{}
 	if g.phase == settled {
-		return g.synced(m)
+		reply := g.synced(m)
+		reply.Protocol = cmp.Or(req.Protocol, reply.Protocol)
+		return reply
 	}
 	g.failSync(m, kerr.RebalanceInProgress)
 	if m.syncing = r.Ticket; m.ID == g.Leader {
 		g.settle(req.GroupAssignment)
 	}
 	return nil
+}
+
+// mayUse reports whether a member can have been told a protocol at its join. The
+// group may have changed its kind since, and clients take a mismatch for fatal.
+func (g *Group) mayUse(m *member, name string) bool {
+	_, supported := m.metadata(name)
+	return supported && (name == g.Protocol || g.MemberEpochs || g.phase == preparing)
 }
 
 // settle takes the leader's assignment. Saving it is what makes the generation.
@@ -243,7 +253,7 @@ func (g *Group) leave(req *kmsg.LeaveGroupRequest) kmsg.Response {
 	for _, who := range leaving {
 		// An administrator names a static member by its instance alone.
 		m, err := g.members[who.MemberID], kerr.UnknownMemberID
-		if who.InstanceID != nil {
+		if value(who.InstanceID) != "" {
 			if m = g.instances[*who.InstanceID]; m != nil && who.MemberID != "" && who.MemberID != m.ID {
 				m, err = nil, kerr.FencedInstanceID
 			}

@@ -44,6 +44,9 @@ func (g *Group) consumerHeartbeat(r Request, req *kmsg.ConsumerGroupHeartbeatReq
 	}
 	pattern, refused := checkHeartbeat(req)
 	var m *member
+	if refused == nil {
+		refused = g.checkRoom(r, req)
+	}
 	if refused == nil && req.MemberEpoch == joinEpoch {
 		m, refused = g.enrol(req)
 	} else if refused == nil {
@@ -79,10 +82,7 @@ func (g *Group) consumerHeartbeat(r Request, req *kmsg.ConsumerGroupHeartbeatReq
 
 func checkHeartbeat(req *kmsg.ConsumerGroupHeartbeatRequest) (*regexp.Regexp, *refusal) {
 	isBlank := func(s *string) bool { return s != nil && strings.TrimSpace(*s) == "" }
-	size, joining := 0, req.MemberEpoch == joinEpoch
-	for _, name := range req.SubscribedTopicNames {
-		size += len(name) + 2
-	}
+	size, joining := (&member{Topics: req.SubscribedTopicNames}).size(), req.MemberEpoch == joinEpoch
 	for _, rule := range []struct {
 		broken bool
 		why    string
@@ -111,6 +111,17 @@ func checkHeartbeat(req *kmsg.ConsumerGroupHeartbeatRequest) (*regexp.Regexp, *r
 	return pattern, nil
 }
 
+// checkRoom refuses a heartbeat that would make the group too large.
+func (g *Group) checkRoom(r Request, req *kmsg.ConsumerGroupHeartbeatRequest) *refusal {
+	m := cmp.Or(g.members[req.MemberID], g.instances[value(req.InstanceID)])
+	subscribes := req.SubscribedTopicNames != nil || req.SubscribedTopicRegex != nil
+	said := member{ClientID: r.ClientID, Topics: req.SubscribedTopicNames, Regex: value(req.SubscribedTopicRegex)}
+	if subscribes && req.MemberEpoch >= joinEpoch && !g.hasRoom(m, said.size()) {
+		return &refusal{kerr.GroupMaxSizeReached, "a group has at most 10,000 members and 16 MiB of subscriptions"}
+	}
+	return nil
+}
+
 // compile gives a pattern that matches whole names, or nil for no expression.
 func compile(expression string) (*regexp.Regexp, error) {
 	if _, err := regexp.Compile(expression); err != nil || expression == "" {
@@ -121,30 +132,29 @@ func compile(expression string) (*regexp.Regexp, error) {
 
 // enrol gives the member for a join: new, known, or a static member come back.
 func (g *Group) enrol(req *kmsg.ConsumerGroupHeartbeatRequest) (*member, *refusal) {
-	if refused := g.upgrade(); refused != nil {
-		return nil, refused
-	}
 	id, instance := req.MemberID, value(req.InstanceID)
 	if id == "" {
 		id = g.NewID()
 	}
-	m := g.members[id]
-	if m != nil && m.Instance != instance {
+	m := cmp.Or(g.members[id], g.instances[instance])
+	switch {
+	case m == nil:
+	case m.Instance != instance:
 		return nil, &refusal{kerr.FencedInstanceID, "the member joined with another instance id"}
+	case m.ID != id && m.Epoch != staticLeaveEpoch && !m.speaksClassic():
+		return nil, &refusal{kerr.UnreleasedInstanceID, "the instance id is in use by member " + m.ID}
 	}
-	if m == nil && g.instances[instance] != nil {
-		if m = g.instances[instance]; m.Epoch != staticLeaveEpoch && !m.speaksClassic() {
-			return nil, &refusal{kerr.UnreleasedInstanceID, "the instance id is in use by member " + m.ID}
-		}
-		g.rename(m, id)
+	if refused := g.upgrade(); refused != nil {
+		return nil, refused
 	}
 	if m == nil {
-		if len(g.members) >= MaxMembers {
-			return nil, &refusal{kerr.GroupMaxSizeReached, "a group has at most 10,000 members"}
-		}
 		m = &member{ID: id, Instance: instance}
 		g.add(m)
+	} else if m.ID != id {
+		g.rename(m, id)
 	}
+	// A join says everything, so nothing is kept of what an earlier process said.
+	m.Topics, m.Regex, m.pattern, m.Assignor, m.Rack = nil, "", nil, "", ""
 	m.Protocols, m.SessionTimeout, m.deadline = nil, consumerSession, time.Time{}
 	m.Epoch, m.PreviousEpoch, m.LeastEpoch = joinEpoch, joinEpoch, g.Epoch
 	g.changed(m)
@@ -190,13 +200,15 @@ func (g *Group) depart(m *member, req *kmsg.ConsumerGroupHeartbeatRequest) {
 // subscribe takes the fields that a heartbeat sets; the others are unchanged.
 func (g *Group) subscribe(m *member, r Request, req *kmsg.ConsumerGroupHeartbeatRequest, pattern *regexp.Regexp) {
 	before := *m
-	m.ClientID, m.Host = r.ClientID, r.Host
+	if req.MemberEpoch == joinEpoch {
+		m.ClientID, m.Host = r.ClientID, r.Host
+	}
 	m.Rack, m.Assignor = cmp.Or(value(req.RackID), m.Rack), cmp.Or(value(req.ServerAssignor), m.Assignor)
 	if req.RebalanceTimeoutMillis >= 0 {
 		m.RebalanceTimeout = millis(req.RebalanceTimeoutMillis)
 	}
 	if req.SubscribedTopicNames != nil {
-		m.Topics = slices.Compact(slices.Sorted(slices.Values(req.SubscribedTopicNames)))
+		m.Topics = topicSet(req.SubscribedTopicNames)
 	}
 	if req.SubscribedTopicRegex != nil {
 		m.Regex, m.pattern = *req.SubscribedTopicRegex, pattern
@@ -206,3 +218,5 @@ func (g *Group) subscribe(m *member, r Request, req *kmsg.ConsumerGroupHeartbeat
 		g.stale = true
 	}
 }
+
+func topicSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }

@@ -17,8 +17,11 @@ import (
 	"varve/index"
 )
 
-// MaxMembers bounds one group.
-const MaxMembers = 10_000
+// Limits on one group. Its subscriptions must fit the leader's reply and one save.
+const (
+	maxMembers    = 10_000
+	maxGroupBytes = 16 << 20
+)
 
 // Catalog is the topics that a group can subscribe to.
 type Catalog interface {
@@ -59,7 +62,7 @@ type Reply struct {
 // Output is what a step asks for. No reply may be sent before Save, and every
 // Save of the group before it, is in the journal.
 type Output struct {
-	Save    *index.SaveGroup
+	Save    *index.GroupChange
 	Replies []Reply
 }
 
@@ -180,6 +183,17 @@ func (g *Group) rename(m *member, id string) {
 	g.add(m)
 }
 
+// hasRoom reports whether a member of so many bytes can take the place of m,
+// which is nil for a new one.
+func (g *Group) hasRoom(m *member, size int) bool {
+	for _, other := range g.members {
+		if other != m {
+			size += other.size()
+		}
+	}
+	return size <= maxGroupBytes && (m != nil || len(g.members) < maxMembers)
+}
+
 // touch notes that a member must be in the next save.
 func (g *Group) touch(m *member) { g.unsaved[m.ID] = struct{}{} }
 
@@ -198,7 +212,7 @@ func (g *Group) membersLeft() {
 // find gives the member that a classic request speaks for.
 func (g *Group) find(id string, instance *string) (*member, *kerr.Error) {
 	m := g.members[id]
-	if instance != nil {
+	if value(instance) != "" {
 		if m = g.instances[*instance]; m != nil && m.ID != id {
 			return nil, kerr.FencedInstanceID
 		}

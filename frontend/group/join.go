@@ -12,8 +12,7 @@ import (
 const (
 	minSessionTimeout = 6 * time.Second
 	maxSessionTimeout = 30 * time.Minute
-	// maxMemberBytes bounds a member's subscription, and its assignment, so that
-	// a member fits one command.
+	// maxMemberBytes bounds a member's subscription, and its assignment.
 	maxMemberBytes = 400 << 10
 	maxIDSize      = 255
 )
@@ -59,7 +58,8 @@ func (g *Group) join(r Request, req *kmsg.JoinGroupRequest) kmsg.Response {
 	changed := isNew || !sameProtocols(m.Protocols, applicant.Protocols)
 	m.ClientID, m.Host, m.Protocols, m.lastHeard = r.ClientID, r.Host, applicant.Protocols, g.Now
 	m.SessionTimeout, m.RebalanceTimeout = applicant.SessionTimeout, applicant.RebalanceTimeout
-	if g.MemberEpochs {
+	// A static member's new process may have replaced the last of the consumer protocol.
+	if g.MemberEpochs && !g.downgrade() {
 		return g.joinAsGuest(m)
 	}
 	if reply := g.joinWithoutRebalance(m, formerID, changed, req.Version); reply != nil {
@@ -75,7 +75,7 @@ func (g *Group) join(r Request, req *kmsg.JoinGroupRequest) kmsg.Response {
 }
 
 func applicantOf(r Request, req *kmsg.JoinGroupRequest) *member {
-	m := &member{ID: req.MemberID, Instance: value(req.InstanceID), SessionTimeout: millis(req.SessionTimeoutMillis)}
+	m := &member{ID: req.MemberID, Instance: value(req.InstanceID), ClientID: r.ClientID, SessionTimeout: millis(req.SessionTimeoutMillis)}
 	if m.RebalanceTimeout = millis(req.RebalanceTimeoutMillis); r.Body.GetVersion() == 0 || m.RebalanceTimeout < 0 {
 		m.RebalanceTimeout = m.SessionTimeout
 	}
@@ -87,14 +87,10 @@ func applicantOf(r Request, req *kmsg.JoinGroupRequest) *member {
 
 // admit checks a join, and gives the member whose place it takes, if any.
 func (g *Group) admit(applicant *member, req *kmsg.JoinGroupRequest) (m *member, err *kerr.Error) {
-	size := 0
-	for _, p := range applicant.Protocols {
-		size += len(p.Name) + len(p.Metadata) + 8
-	}
 	if applicant.SessionTimeout < minSessionTimeout || applicant.SessionTimeout > maxSessionTimeout {
 		return nil, kerr.InvalidSessionTimeout
 	}
-	if size > maxMemberBytes || len(applicant.Instance) > maxIDSize {
+	if applicant.size() > maxMemberBytes || len(applicant.Instance) > maxIDSize {
 		return nil, kerr.InvalidRequest
 	}
 
@@ -107,7 +103,7 @@ func (g *Group) admit(applicant *member, req *kmsg.JoinGroupRequest) (m *member,
 			return nil, err
 		}
 	}
-	if m == nil && !invited && len(g.members)+len(g.invited) >= MaxMembers {
+	if m == nil && !invited && len(g.members)+len(g.invited) >= maxMembers || !g.hasRoom(m, applicant.size()) {
 		return nil, kerr.GroupMaxSizeReached
 	}
 

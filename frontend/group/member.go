@@ -59,6 +59,18 @@ func (m *member) Code(c *codec.Codec) {
 	m.Target.Code(c)
 }
 
+// size is about the bytes of what the client has said of itself.
+func (m *member) size() int {
+	size := len(m.ClientID) + len(m.Rack) + len(m.Regex)
+	for _, p := range m.Protocols {
+		size += len(p.Name) + len(p.Metadata) + 8
+	}
+	for _, name := range m.Topics {
+		size += len(name) + 2
+	}
+	return size
+}
+
 func (m *member) speaksClassic() bool { return len(m.Protocols) > 0 }
 
 // metadata gives what the member sent for a protocol, if it supports it.

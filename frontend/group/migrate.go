@@ -25,23 +25,12 @@ func (g *Group) upgrade() *refusal {
 		return nil
 	}
 	members := g.sorted()
-	topics, assigned := make([][]string, len(members)), make([]partitions, len(members))
+	subscriptions, assigned := make([]*kmsg.ConsumerMemberMetadata, len(members)), make([]partitions, len(members))
 	for i, m := range members {
-		subscription, readable := subscriptionOf(m)
-		var assignment kmsg.ConsumerMemberAssignment
-		if len(m.Assignment) > 0 {
-			readable = readable && assignment.ReadFrom(m.Assignment) == nil
-		}
-		if g.ProtocolType != consumerProtocolType || !readable || len(assignment.UserData) > 0 {
+		var subscribes, holds bool
+		subscriptions[i], subscribes = subscriptionOf(m)
+		if assigned[i], holds = g.assignedTo(m); g.ProtocolType != consumerProtocolType || !subscribes || !holds {
 			return &refusal{kerr.GroupIDNotFound, "the group's classic members are not plain consumers, so it cannot change protocol while they run"}
-		}
-		// In mid-rebalance a cooperative member holds what it said at its join.
-		topics[i], assigned[i] = subscription.Topics, g.ownedBy(subscription)
-		if len(m.Assignment) > 0 {
-			assigned[i] = nil
-			for _, t := range assignment.Topics {
-				assigned[i] = g.appendNamed(assigned[i], t.Topic, t.Partitions)
-			}
 		}
 	}
 
@@ -52,24 +41,49 @@ func (g *Group) upgrade() *refusal {
 			m.lastHeard = g.Now
 		}
 		g.dismiss(m, kerr.RebalanceInProgress)
-		m.Topics, m.Assignment, m.deadline = slices.Compact(slices.Sorted(slices.Values(topics[i]))), nil, time.Time{}
+		m.Topics, m.deadline = topicSet(subscriptions[i].Topics), time.Time{}
 		m.Epoch, m.PreviousEpoch, m.LeastEpoch = g.Epoch, g.Epoch, g.Epoch
-		m.Assigned = slices.DeleteFunc(setOf(assigned[i]), func(p partition) bool { return g.owners[p] != nil })
-		m.Target = m.Assigned
-		g.own(m, m.Assigned)
+		m.Assigned = g.claim(m, assigned[i])
 		g.changed(m)
 	}
+	// A cooperative member may still hold what it had at its join: to keep, if it
+	// has had no assignment since, and otherwise to give up.
+	for i, m := range members {
+		if held := g.claim(m, g.ownedBy(subscriptions[i])); len(m.Assignment) == 0 {
+			m.Assigned = held
+		} else {
+			m.Revoking = held
+		}
+		m.Target, m.Assignment = m.Assigned, nil
+	}
 	return nil
+}
+
+// assignedTo reads a classic member's assignment, and reports whether it is only partitions.
+func (g *Group) assignedTo(m *member) (partitions, bool) {
+	var assignment kmsg.ConsumerMemberAssignment
+	if len(m.Assignment) > 0 && assignment.ReadFrom(m.Assignment) != nil {
+		return nil, false
+	}
+	var assigned partitions
+	for _, t := range assignment.Topics {
+		assigned = g.appendNamed(assigned, t.Topic, t.Partitions)
+	}
+	return setOf(assigned), len(assignment.UserData) == 0
 }
 
 // downgrade turns the group back into a classic one if only guests are left, and
 // reports whether it did.
 func (g *Group) downgrade() bool {
-	members := g.sorted()
-	if len(members) == 0 || slices.ContainsFunc(members, func(m *member) bool { return !m.speaksClassic() }) {
+	for _, m := range g.members {
+		if !m.speaksClassic() {
+			return false
+		}
+	}
+	if len(g.members) == 0 {
 		return false
 	}
-	for _, m := range members {
+	for _, m := range g.members {
 		m.Assignment = g.classicAssignment(m)
 		m.Topics, m.Assigned, m.Revoking, m.Target = nil, nil, nil, nil
 		g.changed(m)
@@ -85,7 +99,7 @@ func (g *Group) downgrade() bool {
 // generation and no leader.
 func (g *Group) joinAsGuest(m *member) kmsg.Response {
 	subscription, _ := subscriptionOf(m) // checked on admission
-	m.Topics, m.Rack = slices.Compact(slices.Sorted(slices.Values(subscription.Topics))), value(subscription.Rack)
+	m.Topics, m.Rack = topicSet(subscription.Topics), value(subscription.Rack)
 	m.Regex, m.pattern, m.Assignor = "", nil, ""
 	if m.Epoch == staticLeaveEpoch {
 		m.Epoch = joinEpoch
@@ -102,7 +116,7 @@ func (g *Group) joinAsGuest(m *member) kmsg.Response {
 // its time to make one.
 func (g *Group) mustRejoin(m *member) bool {
 	_, awaited := m.Target.split(m.Assigned)
-	if m.Epoch == g.Epoch && len(m.Revoking) == 0 && (len(awaited) == 0 || len(g.free(m)) < len(awaited)) {
+	if m.Epoch == g.Epoch && len(m.Revoking) == 0 && (len(awaited) == 0 || len(g.free(m.Target)) < len(awaited)) {
 		return false
 	}
 	if m.deadline.IsZero() {

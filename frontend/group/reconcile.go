@@ -125,8 +125,7 @@ func (g *Group) reconcile(m *member, owned partitions) {
 		return
 	}
 	g.own(nil, lost)
-	gained := g.free(m)
-	g.own(m, gained)
+	gained := g.claim(m, m.Target)
 	if !gaveUp && len(gained) == 0 && m.Epoch == g.Epoch {
 		return
 	}
@@ -139,9 +138,16 @@ func (g *Group) reconcile(m *member, owned partitions) {
 	g.changed(m)
 }
 
-// free is the part of a member's target that nobody has.
-func (g *Group) free(m *member) (free partitions) {
-	for _, p := range m.Target {
+// claim makes a member the owner of what is free in a set, and gives that.
+func (g *Group) claim(m *member, set partitions) partitions {
+	free := g.free(set)
+	g.own(m, free)
+	return free
+}
+
+// free is the part of a set that nobody has.
+func (g *Group) free(set partitions) (free partitions) {
+	for _, p := range set {
 		if g.owners[p] == nil {
 			free = append(free, p)
 		}

@@ -45,7 +45,6 @@ func Load(name string, stored *index.StoredGroup, now time.Time) (*Group, error)
 		}
 	}
 	g.MemberEpochs, g.Epoch = stored.MemberEpochs, stored.Epoch
-	torn := false
 	for _, row := range stored.Members {
 		m := &member{ID: string(row.ID), Instance: row.Instance, Epoch: row.Epoch, LeastEpoch: row.LeastEpoch, lastHeard: now}
 		if err := codec.Decode(row.State, m); err != nil {
@@ -56,24 +55,17 @@ func Load(name string, stored *index.StoredGroup, now time.Time) (*Group, error)
 			m.deadline = now.Add(m.RebalanceTimeout)
 		}
 		g.add(m)
-		// A save in several parts may have been cut short.
-		torn = torn || m.Epoch > stored.Epoch || !g.MemberEpochs && (m.Epoch != stored.Epoch || g.Leader == "")
-		g.Epoch = max(g.Epoch, m.Epoch)
 	}
 	clear(g.unsaved)
-	if torn && g.MemberEpochs {
-		g.Fingerprint = 0
-	} else if torn {
+	// A group that has just become classic again is saved before it has a leader.
+	if !g.MemberEpochs && len(g.members) > 0 && g.Leader == "" {
 		g.prepareRebalance()
 	}
 	return g, nil
 }
 
-func (g *Group) save() *index.SaveGroup {
-	save := &index.SaveGroup{
-		Name: index.Name(g.name), Last: true,
-		Group: index.Group{MemberEpochs: g.MemberEpochs, Epoch: g.Epoch, State: codec.Append(nil, &g.header)},
-	}
+func (g *Group) save() *index.GroupChange {
+	save := &index.GroupChange{Group: index.Group{MemberEpochs: g.MemberEpochs, Epoch: g.Epoch, State: codec.Append(nil, &g.header)}}
 	for _, id := range slices.Sorted(maps.Keys(g.unsaved)) {
 		row := index.Member{ID: index.Name(id)}
 		if m := g.members[id]; m != nil {
