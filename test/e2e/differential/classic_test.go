@@ -92,7 +92,7 @@ func (m *member) heartbeat() {
 func (m *member) commit() {
 	req := commitRequest(m.group, m.topic, 0, int64(len(m.steps)))
 	req.MemberID, req.InstanceID, req.Generation = m.id, m.instance, m.generation
-	m.ask(req)
+	m.commitOffsets(req)
 }
 
 func (m *member) leave() {
@@ -188,7 +188,7 @@ func classicGroup(s *script) {
 	s.step("unknown member")
 	a.but(func(m *member) { m.id = "nobody" }).tryAll()
 	s.step("commit from outside")
-	s.ask(commitRequest(g, t, 0, 1))
+	s.commitOffsets(commitRequest(g, t, 0, 1))
 	s.step("deleting what is in use")
 	s.deleteGroups(g)
 	s.deleteOffset(g, t, 0)

@@ -69,7 +69,7 @@ func (c *consumer) heartbeatIn(epoch int32) {
 func (c *consumer) useOffsetsIn(epoch int32, t topic) {
 	commit := commitRequest(c.group, t, 0, 1)
 	commit.MemberID, commit.Generation = c.id, epoch
-	c.ask(commit)
+	c.commitOffsets(commit)
 	fetch := offsetFetchRequest(c.group, &t, 0)
 	fetch.Groups[0].MemberID, fetch.Groups[0].MemberEpoch = &c.id, epoch
 	c.ask(fetch)
@@ -115,7 +115,7 @@ func consumerGroup(s *script) {
 	s.step("offsets of an unknown member")
 	(&consumer{script: s, group: g, id: "nobody"}).useOffsetsIn(a.epoch, t)
 	s.step("commit from outside")
-	s.ask(commitRequest(g, t, 0, 1))
+	s.commitOffsets(commitRequest(g, t, 0, 1))
 	s.step("seen by the classic requests")
 	s.listGroups(new(kmsg.ListGroupsRequest))
 	s.describeGroup(g)

@@ -40,6 +40,14 @@ func commitRequest(group string, t topic, partition int32, offset int64) *kmsg.O
 	return req
 }
 
+// commitOffsets first reads the group's offsets, as a client does on a new
+// connection. Otherwise Varve might answer "try again": the frontend need not have
+// heard yet of the last commit, made through another.
+func (s *script) commitOffsets(req *kmsg.OffsetCommitRequest) {
+	s.await("the offsets", func() bool { return s.fetchOffsets(req.Group, nil).ErrorCode == 0 })
+	s.ask(req)
+}
+
 // offsetFetchRequest asks for all the group's offsets if t is nil.
 func offsetFetchRequest(group string, t *topic, partitions ...int32) *kmsg.OffsetFetchRequest {
 	req := &kmsg.OffsetFetchRequest{Group: group, Groups: []kmsg.OffsetFetchRequestGroup{{Group: group, MemberEpoch: -1}}}
@@ -74,9 +82,9 @@ func (s *script) deleteGroups(groups ...string) { s.ask(&kmsg.DeleteGroupsReques
 func committedOffsets(s *script) {
 	t, g, missing := s.create("t", 3), s.group("g"), s.missing()
 	for version := range s.eachVersion(kmsg.OffsetCommit) {
-		s.ask(commitRequest(g, t, 0, int64(version)))
-		s.ask(commitRequest(g, t, 3, 1))
-		s.ask(commitRequest(g, missing, 0, 1))
+		s.commitOffsets(commitRequest(g, t, 0, int64(version)))
+		s.commitOffsets(commitRequest(g, t, 3, 1))
+		s.commitOffsets(commitRequest(g, missing, 0, 1))
 		s.fetchOffsets(g, nil)
 	}
 	for version := range s.eachVersion(kmsg.OffsetFetch) {
@@ -102,7 +110,7 @@ func committedOffsets(s *script) {
 	s.step("delete offsets of an unknown group")
 	s.deleteOffset(s.name("unknown"), t, 0)
 	for range s.eachVersion(kmsg.DeleteGroups) {
-		s.ask(commitRequest(g, t, 0, 1))
+		s.commitOffsets(commitRequest(g, t, 0, 1))
 		s.deleteGroups(g, s.name("unknown"))
 		s.fetchOffsets(g, &t, 0)
 	}
@@ -111,7 +119,7 @@ func committedOffsets(s *script) {
 	}
 
 	s.step("topic made again")
-	s.ask(commitRequest(g, t, 0, 5))
+	s.commitOffsets(commitRequest(g, t, 0, 5))
 	s.deleteTopics(t.name)
 	t = s.create("t", 1)
 	s.fetchOffsets(g, &t, 0)
@@ -124,7 +132,7 @@ func oddCommits(s *script, g string, t topic) {
 		s.step("%s", name)
 		req := commitRequest(g, t, 1, int64(len(s.steps)))
 		change(req, &req.Topics[0].Partitions[0])
-		s.ask(req)
+		s.commitOffsets(req)
 		s.fetchOffsets(req.Group, &t, 1)
 	}
 	commit("offset goes back", func(_ *request, p *partition) { p.Offset = 0 })

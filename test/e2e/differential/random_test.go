@@ -100,7 +100,7 @@ func randomOffsets(s *script) {
 		g, t, partition := groups[s.rand.IntN(len(groups))], topics[s.rand.IntN(len(topics))], s.rand.Int32N(randomPartitions)
 		switch n := s.rand.IntN(20); {
 		case n < 8:
-			s.ask(commitRequest(g, t, partition, s.rand.Int64N(100)))
+			s.commitOffsets(commitRequest(g, t, partition, s.rand.Int64N(100)))
 		case n < 12:
 			s.fetchOffsets(g, &t, partition)
 		case n < 15:
