@@ -34,9 +34,10 @@ lint:
 	@test/install-tools.sh golangci-lint
 	go vet -tags e2e ./...
 	.tools/bin/golangci-lint run ./...
+	cd test/e2e/clients/programs/go && $(CURDIR)/.tools/bin/golangci-lint run
 
 e2e: e2e-tools
-	@test/install-tools.sh kafka
+	@test/install-tools.sh kafka python-clients node-clients
 	$(E2E) ./test/e2e/...
 
 e2e-ci: e2e-tools
@@ -50,7 +51,7 @@ soak: e2e-tools
 	cd test/e2e && $(E2E) -timeout 0 -v -run '^TestSoak$$' -soak $(DURATION) -seed $(SEED)
 
 bench:
-	@test/install-tools.sh minio haproxy etcd
+	@test/install-tools.sh minio haproxy etcd kafka
 	go run ./test/bench -run '$(BENCH)' $(BENCHFLAGS)
 	go test -p 1 -run '^$$' -bench '$(BENCH)' ./index ./frontend/node
 

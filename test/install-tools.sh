@@ -3,10 +3,11 @@
 # A tool that is already there costs nothing, so make runs this every time.
 set -eu
 
-usage="usage: $0 [minio] [golangci-lint] [kcat] [haproxy] [kafka] [etcd] [docker-compose]"
+usage="usage: $0 [minio] [golangci-lint] [kcat] [haproxy] [kafka] [etcd] [docker-compose] [python-clients] [node-clients]"
 lint_version=2.12.2
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
+programs=$tools/../test/e2e/clients/programs
 PATH=$PATH:/usr/sbin:/sbin
 
 have() { command -v "$1" >/dev/null 2>&1; }
@@ -40,6 +41,26 @@ from_maven() {
 		ln -sf ../../test/kafka/tool.sh "$tools/bin/kafka"
 }
 
+# launcher NAME VARIABLE INTERPRETER makes a command that runs the interpreter
+# with the libraries under .tools/NAME/lib on its search path.
+launcher() {
+	# shellcheck disable=SC2016 # the launcher expands these
+	printf '#!/bin/sh\n%s=$(dirname "$0")/../%s/lib exec "%s" "$@"\n' "$2" "$1" "$3" >"$tools/bin/$1" &&
+		chmod +x "$tools/bin/$1"
+}
+
+from_pip() {
+	have python3 && rm -rf "${tools:?}/$1" &&
+		python3 -m pip install --quiet --target "$tools/$1/lib" --requirement "$programs/requirements.txt" >&2 &&
+		launcher "$1" PYTHONPATH "$(python3 -c 'import sys; print(sys.executable)')"
+}
+
+from_npm() {
+	have npm && rm -rf "${tools:?}/$1" && mkdir "$tools/$1" && cp "$programs/package.json" "$tools/$1" &&
+		npm install --silent --ignore-scripts --no-audit --prefix "$tools/$1" >&2 &&
+		ln -s node_modules "$tools/$1/lib" && launcher "$1" NODE_PATH "$(node -p process.execPath)"
+}
+
 install() {
 	case $1 in
 	minio)
@@ -58,6 +79,12 @@ install() {
 		;;
 	kafka)
 		from_maven || missing kafka "install Java 17 or later and Maven, and this script fetches Apache Kafka's jars"
+		;;
+	python-clients)
+		from_pip "$1" || missing "$1" "install Python 3.10 or later with pip, and this script fetches confluent-kafka and kafka-python"
+		;;
+	node-clients)
+		from_npm "$1" || missing "$1" "install Node.js and npm, and this script fetches kafkajs"
 		;;
 	kcat | haproxy)
 		link_from_path "$1" || from_apt "$1" ||
