@@ -41,6 +41,7 @@ func TestKillsDuringMergesLoseNothing(t *testing.T) {
 }
 
 func TestSecondFrontendOnTheSameBucketLosesNothing(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	first := w.serve(w.bucketURL("s3"))
 	load := w.newWorkload(first)
@@ -67,6 +68,7 @@ func TestSecondFrontendOnTheSameBucketLosesNothing(t *testing.T) {
 }
 
 func TestOutageOfTheStoreIsWaitedOut(t *testing.T) {
+	t.Parallel()
 	onDrivers(t, sdkDrivers, func(w *world, driver string) {
 		bucket, proxy := w.proxiedBucket()
 		f := w.serve(bucket.URL(driver))
@@ -90,6 +92,7 @@ func TestOutageOfTheStoreIsWaitedOut(t *testing.T) {
 }
 
 func TestIdleFrontendWritesNothing(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	bucket, proxy := w.proxiedBucket()
 	f := w.serve(bucket.URL("s3"), "--merge-interval", "200ms")
