@@ -184,6 +184,21 @@ func TestMetadataCreatesTopicsOnlyIfAsked(t *testing.T) {
 	})
 }
 
+func TestKafkasOwnTopicNamesAreInternal(t *testing.T) {
+	simulate(t, Config{}, func(t *testing.T, f *fixture) {
+		c := f.connect()
+		for name, want := range map[string]bool{"__consumer_offsets": true, "__transaction_state": true, "__mine": false} {
+			metadata := &kmsg.MetadataRequest{Version: 12, AllowAutoTopicCreation: true, Topics: []kmsg.MetadataRequestTopic{{Topic: &name}}}
+			listed := c.do(metadata).(*kmsg.MetadataResponse).Topics[0].IsInternal
+			describe := &kmsg.DescribeTopicPartitionsRequest{ResponsePartitionLimit: 1, Topics: []kmsg.DescribeTopicPartitionsRequestTopic{{Topic: name}}}
+			described := c.do(describe).(*kmsg.DescribeTopicPartitionsResponse).Topics[0].IsInternal
+			if listed != want || described != want {
+				t.Errorf("%s is listed as internal: %v, and described so: %v; want %v", name, listed, described, want)
+			}
+		}
+	})
+}
+
 func TestCreateTopicsRefuses(t *testing.T) {
 	simulate(t, Config{}, func(t *testing.T, f *fixture) {
 		c := f.connect()

@@ -55,7 +55,7 @@ func (c *call) describeTopicPartitions(req *kmsg.DescribeTopicPartitionsRequest)
 			for ; number < t.Partitions && room > 0; number, room = number+1, room-1 {
 				page.Partitions = append(page.Partitions, c.pagedPartition(t, number))
 			}
-			if page.TopicID = t.UUID; number < t.Partitions {
+			if page.TopicID, page.IsInternal = t.UUID, isInternal(t.Name); number < t.Partitions {
 				resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: t.Name, Partition: number}
 			}
 		}

@@ -67,7 +67,7 @@ func topicRef(name *string, id [16]byte) broker.TopicRef {
 
 func (c *call) describeTopic(t *index.Topic, req *kmsg.MetadataRequest) kmsg.MetadataResponseTopic {
 	described := kmsg.NewMetadataResponseTopic()
-	described.Topic, described.TopicID = &t.Name, t.UUID
+	described.Topic, described.TopicID, described.IsInternal = &t.Name, t.UUID, isInternal(t.Name)
 	if req.IncludeTopicAuthorizedOperations {
 		described.AuthorizedOperations = topicOperations
 	}
@@ -81,6 +81,12 @@ func (c *call) describeTopic(t *index.Topic, req *kmsg.MetadataRequest) kmsg.Met
 		}
 	}
 	return described
+}
+
+// isInternal knows Kafka's own topics by name, as Kafka does. Varve needs none,
+// but a lag monitor that asks for one creates it, and patterns must not match it.
+func isInternal(topic string) bool {
+	return topic == "__consumer_offsets" || topic == "__transaction_state" || topic == "__share_group_state"
 }
 
 func (c *call) leader(t *index.Topic, partition int) int32 {

@@ -43,6 +43,8 @@ var skipThemselves = map[string]string{
 }
 
 func TestFranzGoPassesItsIntegrationTests(t *testing.T) {
+	// Two tests of patterns need an internal topic, and count on finding this one. Varve does not make it.
+	check{t}.must(cluster.CreateTopic(t.Context(), "__consumer_offsets", 1))
 	chosen := slices.DeleteFunc(check{t}.integrationTests(), func(name string) bool { return leftOut[name] != "" })
 	cmd := exec.CommandContext(t.Context(), "go", "test", "-json", "-count=1", "-vet=off", "-parallel=8", "-timeout=15m",
 		"-run=^("+strings.Join(chosen, "|")+")$", kgoPackage)
