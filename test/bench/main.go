@@ -49,6 +49,9 @@ var scenarios = []scenario{
 	{"cluster/start", 256, start},
 	{"cluster/latency/etcd", 256, latencyWithEtcd},
 	{"cluster/latency/s3", 256, latencyWithBucket},
+	{"groups/settle/classic", 2000, settleClassic},
+	{"groups/settle/consumer", 2000, settleConsumer},
+	{"groups/commits", 256, commitsOnBusyCluster},
 }
 
 // bench is what the scenarios of one run share.
