@@ -28,6 +28,9 @@ type classic struct {
 	// invited holds the ids given to clients that have yet to join with them.
 	invited                    map[string]time.Time
 	rebalanceBegan, gatherEnds time.Time
+	// newInstance means that a static member has an id that is not saved. It must be
+	// before the member hears it, or the next coordinator would fence it, fatally.
+	newInstance bool
 }
 
 func (g *Group) prepareRebalance() {
@@ -82,6 +85,7 @@ func (g *Group) completeJoin() {
 	}
 	g.Epoch++
 	g.phase, g.Protocol, g.gatherEnds = completing, g.vote(), time.Time{}
+	g.dirty = g.dirty || g.newInstance
 	for _, m := range members {
 		m.Assignment = nil
 		if g.touch(m); m.joining != 0 {
@@ -221,7 +225,7 @@ func (g *Group) settle(assignments []kmsg.SyncGroupRequestGroupAssignment) {
 	}
 	g.phase, g.dirty = settled, true
 	for _, m := range g.sorted() {
-		if m.syncing != 0 {
+		if g.touch(m); m.syncing != 0 {
 			g.reply(m.syncing, g.synced(m))
 			m.syncing, m.lastHeard = 0, g.Now
 		}

@@ -37,6 +37,7 @@ func (g *Group) join(r Request, req *kmsg.JoinGroupRequest) kmsg.Response {
 	case req.MemberID != "":
 		delete(g.invited, req.MemberID)
 	case applicant.Instance != "":
+		g.newInstance = true
 		if applicant.ID = applicant.Instance + "-" + g.NewID(); m != nil {
 			formerID = m.ID
 			g.rename(m, applicant.ID)

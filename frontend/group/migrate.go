@@ -89,7 +89,6 @@ func (g *Group) downgrade() bool {
 		g.changed(m)
 	}
 	clear(g.owners)
-	// The leader is unset, which a new coordinator takes for a rebalance in progress.
 	g.MemberEpochs, g.Protocol = false, g.vote()
 	g.prepareRebalance()
 	return true

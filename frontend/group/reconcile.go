@@ -117,14 +117,14 @@ func (g *Group) reconcile(m *member, owned partitions) {
 	}
 	kept, lost := m.Assigned.split(m.Target)
 	gaveUp := len(m.Revoking) > 0 || len(lost) > 0
-	g.own(nil, m.Revoking)
-	m.Revoking, m.deadline = nil, time.Time{}
 	if holds(lost) {
-		m.Assigned, m.Revoking, m.deadline = kept, lost, g.Now.Add(m.RebalanceTimeout)
+		// What it has given up is not free yet: only a new epoch fences its commits.
+		m.Assigned, m.Revoking, m.deadline = kept, setOf(m.Revoking, lost), g.Now.Add(m.RebalanceTimeout)
 		g.changed(m)
 		return
 	}
-	g.own(nil, lost)
+	g.own(nil, m.Revoking, lost)
+	m.Revoking, m.deadline = nil, time.Time{}
 	gained := g.claim(m, m.Target)
 	if !gaveUp && len(gained) == 0 && m.Epoch == g.Epoch {
 		return

@@ -16,7 +16,7 @@ type header struct {
 	Epoch        int32 // the generation of a classic group
 	ProtocolType string
 	Protocol     string // that the members chose, or the assignor
-	Leader       string
+	Leader       string // none is saved in mid-rebalance, so that it starts again
 	Fingerprint  uint64 // of what the members' targets were computed from
 }
 
@@ -57,7 +57,6 @@ func Load(name string, stored *index.StoredGroup, now time.Time) (*Group, error)
 		g.add(m)
 	}
 	clear(g.unsaved)
-	// A group that has just become classic again is saved before it has a leader.
 	if !g.MemberEpochs && len(g.members) > 0 && g.Leader == "" {
 		g.prepareRebalance()
 	}
@@ -65,7 +64,11 @@ func Load(name string, stored *index.StoredGroup, now time.Time) (*Group, error)
 }
 
 func (g *Group) save() *index.GroupChange {
-	save := &index.GroupChange{Group: index.Group{MemberEpochs: g.MemberEpochs, Epoch: g.Epoch, State: codec.Append(nil, &g.header)}}
+	head := g.header
+	if g.phase != settled {
+		head.Leader = ""
+	}
+	save := &index.GroupChange{Group: index.Group{MemberEpochs: g.MemberEpochs, Epoch: g.Epoch, State: codec.Append(nil, &head)}}
 	for _, id := range slices.Sorted(maps.Keys(g.unsaved)) {
 		row := index.Member{ID: index.Name(id)}
 		if m := g.members[id]; m != nil {
@@ -77,5 +80,6 @@ func (g *Group) save() *index.GroupChange {
 		save.Members = append(save.Members, row)
 	}
 	clear(g.unsaved)
+	g.newInstance = false
 	return save
 }

@@ -43,6 +43,7 @@ var requiredPaths = []string{
 	"lost our place in the journal; closing the connections that were producing, and joining again",
 	"a sequencer slept through a collection", "a claimant slept through a collection", "a follower slept through a collection",
 	"crash in a write", "a batch was acknowledged on a retry", "deleted a topic", "deleted records", "records expired",
+	"a classic member committed", "a member of the consumer protocol committed", "a commit was fenced", "a group resumed from a committed offset",
 }
 
 func TestSchedulesKeepEveryPromise(t *testing.T) {
@@ -94,6 +95,10 @@ func runSchedule(c *cluster) {
 	c.startAll()
 	w := newWorkload(c)
 	w.start()
+	var readers *group
+	if c.dice.oneIn(2) {
+		readers = w.startGroup()
+	}
 	var striking sync.WaitGroup
 	for range 2 + c.dice.IntN(7) {
 		time.Sleep(c.dice.between(0, 3*time.Second))
@@ -111,5 +116,11 @@ func runSchedule(c *cluster) {
 	striking.Wait()
 	c.note("healed")
 	time.Sleep(c.dice.between(0, 2*time.Second))
+	if readers == nil {
+		w.verify()
+		return
+	}
+	readers.awaitProgress()
 	w.verify()
+	w.must(c.frontends[0], "read the committed offsets back", readers.inspect)
 }
