@@ -121,11 +121,12 @@ func (g *Group) Tick(w World) Output {
 		g.remove(g.members[id])
 	}
 	maps.DeleteFunc(g.invited, func(_ string, until time.Time) bool { return g.Now.After(until) })
-	if len(expired) > 0 {
+	switch {
+	case len(expired) > 0:
 		g.membersLeft()
-	} else if g.MemberEpochs {
+	case g.MemberEpochs:
 		g.retarget()
-	} else {
+	default:
 		g.tryCompleteJoin()
 	}
 	return g.finish()

@@ -262,8 +262,8 @@ func (s *script) show(out Output) {
 		s.say("saved at epoch %d", out.Save.Group.Epoch)
 	}
 	for _, r := range out.Replies {
-		a := s.waiting[r.Ticket]
-		if a == nil {
+		a, waits := s.waiting[r.Ticket]
+		if !waits {
 			s.t.Fatalf("ticket %d is answered twice", r.Ticket)
 		}
 		if delete(s.waiting, r.Ticket); a.deaf {
