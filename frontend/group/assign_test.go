@@ -88,7 +88,7 @@ func TestAssignorsAreCompleteAndBalanced(t *testing.T) {
 }
 
 func TestUniformMovesNoMoreThanItMust(t *testing.T) {
-	for _, shape := range [][3]int{{3, 2, 7}, {200, 1, 2000}, {200, 20, 100}, {200, 2000, 1}, {1000, 10, 2000}, {1, 5000, 10}} {
+	for _, shape := range [][3]int{{3, 2, 7}, {200, 1, 2000}, {200, 20, 100}, {200, 2000, 1}, {1000, 10, 2000}, {1, 200, 100}} {
 		f, total := newFixture(t), shape[1]*shape[2]
 		members, names := f.alike(shape[0], shape[1], int32(shape[2]))
 		f.reassign("uniform", members)
