@@ -34,6 +34,7 @@ type busyCluster struct {
 
 	balanced []*producer
 	tails    []*consumer
+	groups   []*consumerGroup
 	// Each member also has a producer of its own, so that it has work waiting
 	// whatever the balancer chose, and must itself recover from a fault.
 	pinned map[*rig.Member]*producer
@@ -70,6 +71,7 @@ func (w *world) busyCluster(journal string, cfg rig.ClusterConfig) *busyCluster 
 		c.balanced = append(c.balanced, c.produceAt(cluster, gentle))
 		c.tails = append(c.tails, c.tail(cluster))
 	}
+	c.groups = c.consumeInGroups(cluster)
 	for _, m := range c.Members {
 		c.pinned[m] = c.produceAt(m, sparse)
 	}
@@ -115,6 +117,9 @@ func (c *busyCluster) verifyAll() {
 	c.Helper()
 	c.history.Healed()
 	c.recovers(0)
+	for _, g := range c.groups {
+		g.awaitCommits(c.Members[0])
+	}
 	c.stop()
 
 	var least rig.Traffic
@@ -133,6 +138,9 @@ func (c *busyCluster) verifyAll() {
 	}
 	c.must(c.Members[0].Start())
 	c.check(c.Members[0].Frontend)
+	for _, g := range c.groups {
+		g.check(c.Members[0])
+	}
 	c.Logf("%d terms, and at least %+v bytes through HAProxy", c.Term, least)
 }
 
