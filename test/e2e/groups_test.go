@@ -47,8 +47,10 @@ func (l *workload) consumeInGroup(f endpoint, name string, opts ...kgo.Opt) *con
 	l.Helper()
 	g := &consumerGroup{workload: l, name: name, readEnd: make(map[int32]int64), committed: make(map[int32]int64)}
 	// With rebalances held off, a member commits only what it read in the same generation.
-	g.opts = append(opts, kgo.ConsumerGroup(name), kgo.ConsumeTopics(workloadTopic),
-		kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(), kgo.OnPartitionsAssigned(g.noteAssignment))
+	g.opts = append([]kgo.Opt{
+		kgo.ConsumerGroup(name), kgo.ConsumeTopics(workloadTopic),
+		kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(), kgo.OnPartitionsAssigned(g.noteAssignment),
+	}, opts...)
 	reads := l.history.NewConsumer()
 	l.run(f, func(ctx context.Context, client *kgo.Client) { g.poll(ctx, client, reads) }, g.opts...)
 	l.run(f, func(ctx context.Context, _ *kgo.Client) { g.visit(ctx, f, reads) })
