@@ -1,13 +1,14 @@
 package tiering
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"varve/index"
+	"varve/storage/objstore"
 	"varve/storage/segment"
 )
 
@@ -23,13 +25,16 @@ const (
 	maxCachedFiles = 2048
 	// The cache leaves free a tenth of the disk, up to this much.
 	maxReserve = 2 << 30
+	// reuseTime is how long a dead segment's file waits to be written over.
+	reuseTime = 5 * time.Second
 )
 
 // worth orders cached files by how much losing them would cost.
 type worth uint8
 
 const (
-	settled     worth = iota // only readers of history want it
+	dead        worth = iota // kept for a moment, to be written over
+	settled                  // only readers of history want it
 	unmerged                 // tailing consumers and the next merge want it
 	uncommitted              // not evicted
 )
@@ -41,6 +46,7 @@ type disk struct {
 	budget   int64
 	log      *zap.Logger
 	complain rate.Sometimes
+	names    atomic.Uint64 // files made
 
 	mu    sync.Mutex // guards the rest, and the files' fields
 	files map[segment.ID]*cachedFile
@@ -56,8 +62,9 @@ type cachedFile struct {
 	id    segment.ID
 	size  int64
 	worth worth
-	users int  // a file that is in use is closed by its last user
-	gone  bool // no longer listed
+	since time.Time // of its worth
+	users int       // a file that is in use is closed by its last user
+	gone  bool      // no longer listed
 }
 
 func newDisk(dir string, budget int64, log *zap.Logger) *disk {
@@ -68,16 +75,13 @@ func newDisk(dir string, budget int64, log *zap.Logger) *disk {
 }
 
 // add caches a segment, if there is room, and reports whether it did.
-func (d *disk) add(id segment.ID, w worth, parts [][]byte) bool {
-	f := &cachedFile{id: id, worth: w}
-	for _, part := range parts {
-		f.size += int64(len(part))
-	}
-	if !d.reserve(id, f.size) {
+func (d *disk) add(id segment.ID, w worth, body objstore.Body) bool {
+	f := &cachedFile{id: id, worth: w, size: body.Size()}
+	reused, reserved := d.reserve(id, f.size)
+	if !reserved {
 		return false
 	}
-	var err error
-	f.File, err = writeFile(d.dir, strings.ReplaceAll(id.Key(), "/", "-")+"-", parts)
+	err := f.write(filepath.Join(d.dir, fmt.Sprintf("%s-%d", strings.ReplaceAll(id.Key(), "/", "-"), d.names.Add(1))), reused, body)
 	if err != nil {
 		d.fail(err)
 	}
@@ -101,47 +105,42 @@ func (d *disk) fail(err error) {
 	})
 }
 
-func writeFile(dir, prefix string, parts [][]byte) (*os.File, error) {
-	f, err := os.CreateTemp(dir, prefix)
-	if err != nil {
-		return nil, err
+// write fills a new file or, if it is given one, an old one. Writing over pages
+// that the kernel already holds costs a third of having it free and find them.
+func (f *cachedFile) write(path string, reused *cachedFile, body objstore.Body) (err error) {
+	if reused != nil {
+		_, _ = reused.Close(), os.Rename(reused.Name(), path) // or else the file is new
 	}
-	out := bufio.NewWriterSize(f, 64<<10)
-	for _, part := range parts {
-		if len(part) >= 16<<10 {
-			if err = out.Flush(); err == nil {
-				_, err = f.Write(part)
-			}
-		} else {
-			_, err = out.Write(part)
-		}
-		if err != nil {
-			break
-		}
+	if f.File, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+		return err
 	}
-	if err = errors.Join(err, out.Flush()); err != nil {
-		return nil, errors.Join(err, f.Close(), os.Remove(f.Name()))
+	if err = errors.Join(body.WriteToFile(f.File), f.Truncate(f.size)); err != nil {
+		discard(f)
 	}
-	return f, nil
+	return err
 }
 
-// reserve makes room for a file, evicting the least worthy and oldest first.
-func (d *disk) reserve(id segment.ID, size int64) bool {
+// reserve makes room for a file, evicting the least worthy and oldest first. It
+// may give one of those to be written over.
+func (d *disk) reserve(id segment.ID, size int64) (reused *cachedFile, reserved bool) {
 	spare, err := d.spare()
 	if err != nil {
 		d.fail(err)
-		return false
+		return nil, false
 	}
 	var evicted []*cachedFile
 	defer func() { discard(evicted...) }()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.suspect[id] {
-		return false
+	if d.suspect[id] || size > d.budget {
+		return nil, false
 	}
 	limit := min(d.budget, d.bytes+spare)
-	fits := func() bool { return d.bytes+size <= limit && len(d.files) < maxCachedFiles }
-	for w := settled; w < uncommitted && size <= d.budget; w++ {
+	if f := d.deadLike(size); f != nil {
+		evicted = append(evicted, d.unlist(f))
+	}
+	fits := func() bool { return d.bytes+size <= limit && len(d.order) < maxCachedFiles }
+	for w := dead; w < uncommitted; w++ {
 		for i := 0; i < len(d.order) && !fits(); {
 			if f := d.order[i]; f.worth == w && f.users == 0 {
 				evicted = append(evicted, d.unlist(f))
@@ -154,10 +153,23 @@ func (d *disk) reserve(id segment.ID, size int64) bool {
 		if limit < d.budget {
 			d.fail(fmt.Errorf("%s has too little free space", d.dir))
 		}
-		return false
+		return nil, false
 	}
-	d.bytes += size
-	return true
+	if d.bytes += size; len(evicted) > 0 {
+		reused, evicted = evicted[0], evicted[1:]
+	}
+	return reused, true
+}
+
+// deadLike gives the dead file that is nearest to a size, if there is one.
+func (d *disk) deadLike(size int64) (best *cachedFile) {
+	distance := func(f *cachedFile) int64 { return max(f.size-size, size-f.size) }
+	for _, f := range d.order {
+		if f.worth == dead && f.users == 0 && (best == nil || distance(f) < distance(best)) {
+			best = f
+		}
+	}
+	return best
 }
 
 // spare is how much more of the disk the cache may take; it may be negative.
@@ -246,16 +258,16 @@ func (d *disk) setWorth(id segment.ID, w worth) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if f := d.files[id]; f != nil {
-		f.worth = w
+		f.worth, f.since = w, time.Now()
 	}
 }
 
-// review drops dead segments, and notes those that have settled.
+// review notes the segments that have died or settled.
 func (d *disk) review(ix *index.Index) {
 	var ids []segment.ID
 	d.mu.Lock()
 	for _, f := range d.order {
-		if f.worth != uncommitted {
+		if f.worth != uncommitted && f.worth != dead {
 			ids = append(ids, f.id)
 		}
 	}
@@ -265,11 +277,24 @@ func (d *disk) review(ix *index.Index) {
 		case err != nil:
 			return
 		case row == nil || row.Dead():
-			d.drop(id)
+			d.setWorth(id, dead)
 		case row.Level == index.Settled:
 			d.setWorth(id, settled)
 		}
 	}
+}
+
+// expire drops the dead files that nothing was written over.
+func (d *disk) expire() {
+	var expired []*cachedFile
+	d.mu.Lock()
+	for _, f := range slices.Clone(d.order) {
+		if f.worth == dead && time.Since(f.since) > reuseTime {
+			expired = append(expired, d.unlist(f))
+		}
+	}
+	d.mu.Unlock()
+	discard(expired...)
 }
 
 func (d *disk) size() int64 {

@@ -2,10 +2,14 @@ package tiering
 
 import (
 	"math"
+	"os"
+	"path/filepath"
+	"slices"
 	"testing"
 
 	"go.uber.org/zap"
 
+	"varve/storage/objstore"
 	"varve/storage/segment"
 )
 
@@ -14,7 +18,7 @@ func upload(number uint64) segment.ID { return segment.ID{Kind: segment.Uploaded
 func TestDiskEvictsSettledThenUnmergedAndNeverUncommitted(t *testing.T) {
 	d := newDisk(t.TempDir(), 300, zap.NewNop())
 	defer d.close()
-	content := [][]byte{make([]byte, 100)}
+	content := objstore.NewBody(make([]byte, 100))
 	for number, w := range []worth{uncommitted, unmerged, settled} {
 		d.add(upload(uint64(number)), w, content)
 	}
@@ -30,7 +34,32 @@ func TestDiskEvictsSettledThenUnmergedAndNeverUncommitted(t *testing.T) {
 
 func TestDiskLeavesFreeSpaceWhateverItsBudget(t *testing.T) {
 	d := newDisk(t.TempDir(), math.MaxInt64, zap.NewNop())
-	if !d.reserve(upload(1), 1) || d.reserve(upload(2), 1<<60) {
+	_, small := d.reserve(upload(1), 1)
+	if _, huge := d.reserve(upload(2), 1<<60); !small || huge {
 		t.Fatal("want room for a byte, and none for more than the disk holds")
+	}
+}
+
+func TestDiskWritesOverADeadFileThatNobodyReads(t *testing.T) {
+	dir := t.TempDir()
+	d := newDisk(dir, 1000, zap.NewNop())
+	defer d.close()
+	for number := range uint64(2) {
+		d.add(upload(number), unmerged, objstore.NewBody([]byte("old and long")))
+	}
+	d.setWorth(upload(0), dead)
+	d.setWorth(upload(1), dead)
+	inUse := d.open(upload(0))
+	defer d.done(inUse)
+	d.add(upload(2), unmerged, objstore.NewBody([]byte("new")))
+
+	files, _ := os.ReadDir(dir)
+	var contents []string
+	for _, file := range files {
+		b, _ := os.ReadFile(filepath.Join(dir, file.Name()))
+		contents = append(contents, string(b))
+	}
+	if want := []string{"old and long", "new"}; !slices.Equal(contents, want) || d.has(upload(1)) || d.size() != 15 {
+		t.Fatalf("the files hold %q and count as %d bytes, want %q", contents, d.size(), want)
 	}
 }

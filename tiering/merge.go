@@ -169,7 +169,6 @@ func (m *merger) write(ctx context.Context, in *inputs, a archive) error {
 	}
 	object := buffer.Get(int(a.size))
 	defer buffer.Put(object)
-	copy(object, a.header)
 	for _, p := range a.pieces {
 		at := p.merged.Start
 		for _, e := range p.inputs {
@@ -179,7 +178,7 @@ func (m *merger) write(ctx context.Context, in *inputs, a archive) error {
 			at += e.Size
 		}
 	}
-	if err := m.store(ctx, a.id, object); err != nil {
+	if err := m.store(ctx, a.id, a.header, object[len(a.header):]); err != nil {
 		return err
 	}
 	m.metrics.mergedBytes.Add(float64(a.size))

@@ -8,6 +8,7 @@ import (
 
 	"varve/index"
 	"varve/protocol/buffer"
+	"varve/storage/objstore"
 	"varve/storage/segment"
 )
 
@@ -141,7 +142,7 @@ func (t *Tiers) load(r request, first bool) bool {
 		if errors.Is(err, errLookAgain) {
 			buffer.Put(data)
 			data, err = nil, nil
-		} else if err != nil || r.whole && r.id.Kind != segment.Inline && t.disk.add(r.id, unmerged, [][]byte{data}) {
+		} else if err != nil || r.whole && r.id.Kind != segment.Inline && t.disk.add(r.id, unmerged, objstore.NewBody(data)) {
 			buffer.Put(data)
 			data = nil
 		}

@@ -153,7 +153,7 @@ func (s *sealer) upload(ctx context.Context, d *draft) {
 	id := s.idOf(d)
 	header := segment.Header(s.tiers.cfg.Cluster, id)
 	d.commit.Start = int64(len(header))
-	parts := append(append(make([][]byte, 0, 1+len(d.batches)), header), d.batches...)
+	batches := d.batches
 
 	start := time.Now()
 	s.lastUpload = start
@@ -161,7 +161,7 @@ func (s *sealer) upload(ctx context.Context, d *draft) {
 	s.uploads.Go(func() {
 		defer s.rouse()
 		defer s.uploading.Add(-1)
-		if s.tiers.store(ctx, id, parts...) == nil {
+		if s.tiers.store(ctx, id, header, batches...) == nil {
 			typical := s.uploadTime.Load()
 			s.uploadTime.Store(typical + (min(int64(time.Since(start)), 2*typical+int64(time.Millisecond))-typical)/4)
 			close(d.uploaded)
@@ -170,12 +170,16 @@ func (s *sealer) upload(ctx context.Context, d *draft) {
 }
 
 // store writes a new segment to the bucket and, meanwhile, to local disk, where
-// it stays until the caller calls disk.committed.
-func (t *Tiers) store(ctx context.Context, id segment.ID, parts ...[]byte) error {
+// it stays until the caller calls disk.committed. A merge that is behind leaves
+// the disk to the fresh segments that wait for it.
+func (t *Tiers) store(ctx context.Context, id segment.ID, header []byte, batches ...[]byte) error {
+	body := objstore.SummedBody(segment.Checksum(header, batches...), append([][]byte{header}, batches...)...)
 	var caching sync.WaitGroup
 	defer caching.Wait()
-	caching.Go(func() { t.disk.add(id, uncommitted, parts) })
-	return t.cfg.Bucket.Put(ctx, id.Key(), objstore.NewBody(parts...))
+	if id.Kind == segment.Uploaded || t.index.Usage().UnmergedBytes < 2*t.sizes.window {
+		caching.Go(func() { t.disk.add(id, uncommitted, body) })
+	}
+	return t.cfg.Bucket.Put(ctx, id.Key(), body)
 }
 
 // submitStored hands over the commits that no earlier upload holds back.

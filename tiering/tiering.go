@@ -130,6 +130,7 @@ func (t *Tiers) tidyCaches() {
 	var seen journal.Position
 	for sleep(t.ctx, time.Second) {
 		t.memory.expire()
+		t.disk.expire()
 		if position := t.cfg.Journal.Position(); position != seen {
 			seen = position
 			t.memory.dropHot(t.isDead)

@@ -122,6 +122,9 @@ func (b Batch) StampAppendTime(timestamp int64) {
 	b.seal(timestamp)
 }
 
+// CRC returns the CRC32C that the batch states for its bytes from a position on.
+func (b Batch) CRC() (crc uint32, from int) { return binary.BigEndian.Uint32(b[atCRC:]), atAttributes }
+
 // Verify checks the batch's CRC.
 func (b Batch) Verify() error {
 	if len(b) < HeaderSize {

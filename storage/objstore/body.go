@@ -25,11 +25,18 @@ type Body struct {
 
 // NewBody is the concatenation of parts. It copies nothing.
 func NewBody(parts ...[]byte) Body {
-	b := Body{parts: parts}
-	table := crc32.MakeTable(crc32.Castagnoli)
+	var crc uint32
+	for _, part := range parts {
+		crc = crc32.Update(crc, crc32.MakeTable(crc32.Castagnoli), part)
+	}
+	return SummedBody(crc, parts...)
+}
+
+// SummedBody is NewBody for a caller that already knows the CRC32C.
+func SummedBody(crc uint32, parts ...[]byte) Body {
+	b := Body{parts: parts, crc: crc}
 	for _, part := range parts {
 		b.size += int64(len(part))
-		b.crc = crc32.Update(b.crc, table, part)
 	}
 	return b
 }
