@@ -92,7 +92,7 @@ func TestSwapIsClippedToTheLogStart(t *testing.T) {
 	must(t, do(f, swap).Each[0].Refusal.Err())
 	bounds, err := f.Bounds(p)
 	must(t, err)
-	equal(t, "bounds", bounds, Bounds{Start: 35, Next: 60, Bytes: 400})
+	equal(t, "bounds", bounds, Bounds{Start: 35, Next: 60, Bytes: 400, Stable: 60})
 	f.checkConsistent()
 }
 
@@ -164,6 +164,6 @@ func TestJournalKeepsAnInlineSegmentUntilItIsForgotten(t *testing.T) {
 }
 
 func TestLargestBatchFitsItsBoundInACommit(t *testing.T) {
-	largest := Batch{Partition{math.MaxUint32, math.MaxInt32}, math.MaxInt32, math.MaxInt32, math.MaxInt64, math.MaxInt64, math.MinInt16, math.MinInt32}
+	largest := Batch{Partition{math.MaxUint32, math.MaxInt32}, math.MaxInt32, math.MaxInt32, math.MaxInt64, math.MaxInt64, math.MinInt16, math.MinInt32, Enlisting, math.MaxInt64}
 	equal(t, "bytes", len(Encode(&Commit{Batches: []Batch{largest}}))-len(Encode(new(Commit))), MaxBatchEncoding)
 }

@@ -79,7 +79,7 @@ func (f *fixture) measureLookups(b *testing.B, topic *Topic) {
 	rng := rand.New(rand.NewPCG(2, 0))
 	for name, lookUp := range map[string]func(Partition, Bounds) error{
 		"offset": func(p Partition, bounds Bounds) error {
-			_, _, err := f.Locate(nil, p, Offset(rng.Int64N(int64(bounds.Next))), 1<<20)
+			_, err := f.Locate(nil, p, Offset(rng.Int64N(int64(bounds.Next))), 1<<20, false)
 			return err
 		},
 		"time": func(p Partition, _ Bounds) error {

@@ -36,6 +36,10 @@ const (
 	deleteGroupTag
 	commitOffsetsTag
 	dropOffsetsTag
+	initProducerTag
+	enlistTag
+	endTransactionTag
+	expireTransactionsTag
 )
 
 func (a *applier) run() codec.Value {
@@ -71,6 +75,14 @@ func (a *applier) run() codec.Value {
 			return run(a, new(CommitOffsets))
 		case dropOffsetsTag:
 			return run(a, new(DropOffsets))
+		case initProducerTag:
+			return run(a, new(InitProducer))
+		case enlistTag:
+			return run(a, new(Enlist))
+		case endTransactionTag:
+			return run(a, new(EndTransaction))
+		case expireTransactionsTag:
+			return run(a, new(ExpireTransactions))
 		}
 	}
 	return new(unreadable)

@@ -3,6 +3,7 @@ package index
 import (
 	"varve/protocol/batch"
 	"varve/storage/codec"
+	"varve/storage/journal"
 	"varve/storage/segment"
 )
 
@@ -29,12 +30,15 @@ func (m *Commit) Code(c *codec.Codec) {
 		codec.Delta(c, &b.ProducerID, before.ProducerID)
 		codec.Int(c, &b.ProducerEpoch)
 		codec.Int(c, &b.BaseSequence)
+		if codec.Uint(c, &b.Mode); b.Mode != Plain {
+			codec.Delta(c, &b.Seen, before.Seen)
+		}
 		before = *b
 	})
 }
 
 // MaxBatchEncoding bounds the bytes that one batch adds to a Commit.
-const MaxBatchEncoding = 48
+const MaxBatchEncoding = 59
 
 // Batch is what apply needs to know of a record batch.
 type Batch struct {
@@ -44,11 +48,15 @@ type Batch struct {
 	ProducerID    int64 // negative if the producer is not idempotent
 	ProducerEpoch int16
 	BaseSequence  int32
+	Mode          BatchMode
+	// Seen, for a transactional batch, is the position that the frontend had
+	// applied when it came.
+	Seen journal.Position
 }
 
 // Describe summarises a valid batch.
-func Describe(p Partition, b batch.Batch) Batch {
-	return Batch{p, int32(len(b)), b.Span(), b.MaxTimestamp(), b.ProducerID(), b.ProducerEpoch(), b.BaseSequence()}
+func Describe(p Partition, b batch.Batch, mode BatchMode, seen journal.Position) Batch {
+	return Batch{p, int32(len(b)), b.Span(), b.MaxTimestamp(), b.ProducerID(), b.ProducerEpoch(), b.BaseSequence(), mode, seen}
 }
 
 func (*Commit) tag() tag { return commitTag }
@@ -114,7 +122,7 @@ func (a *applier) place(b Batch, e Extent) (placed Placement, stored bool) {
 		return Placement{Refusal: refusal}, false
 	}
 	if b.ProducerID >= 0 {
-		if placed, isNew := a.sequence(b, log.Next); !isNew {
+		if placed, isNew := a.sequence(b, log); !isNew {
 			return placed, false
 		}
 	}

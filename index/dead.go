@@ -67,7 +67,7 @@ func (*Condemn) tag() tag { return condemnTag }
 func (m *Condemn) apply(a *applier) *Count {
 	var condemned Count
 	for _, id := range m.Segments {
-		if id.Kind == segment.Inline || a.segments.get(id) != nil {
+		if id.Kind == segment.Inline || id.Kind == segment.Marker || a.segments.get(id) != nil {
 			continue
 		}
 		if a.isMember(id.Owner) && !a.nameIsSpent(id) {

@@ -181,7 +181,7 @@ func (f *fixture) checkConsistent() {
 				next, size, live[e.Segment] = e.Next, size+e.Size, live[e.Segment]+e.Size
 			}
 		}
-		equal(t, "bounds", log.Bounds, Bounds{log.Start, next, size})
+		equal(t, "bounds", log.bounds(), Bounds{log.Start, next, size, log.stable()})
 	}
 	equal(t, "pages in no directory", len(pages), 0)
 	var usage Usage

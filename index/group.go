@@ -77,22 +77,6 @@ func (k *memberKey) Code(c *codec.Codec) {
 	k.ID.Code(c)
 }
 
-// byGroup lists the rows of a table that belong to each group.
-type byGroup[K comparable] map[Name]map[K]struct{}
-
-func (b byGroup[K]) set(group Name, key K, present bool) {
-	switch {
-	case !present:
-		if delete(b[group], key); len(b[group]) == 0 {
-			delete(b, group)
-		}
-	case b[group] == nil:
-		b[group] = map[K]struct{}{key: {}}
-	default:
-		b[group][key] = struct{}{}
-	}
-}
-
 // GroupChange is a group's new row, and the members that changed or left.
 type GroupChange struct {
 	Group   Group

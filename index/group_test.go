@@ -165,7 +165,7 @@ func TestADelayedCommitUndoesNoLaterOne(t *testing.T) {
 	f := newFixture(t)
 	p := f.createTopic("t", 1).Partition(0)
 	commit := func(through journal.Incarnation, seen journal.Position, serial uint64) Refusal {
-		command := &CommitOffsets{Committer{Group: "g", Epoch: -1}, seen, serial, []Committed{{Partition: p}}}
+		command := &CommitOffsets{Committer: Committer{Group: "g", Epoch: -1}, Seen: seen, Serial: serial, Offsets: []Committed{{Partition: p}}}
 		return f.enter(by(through, command))[0].(*Placements).Each[0].Refusal
 	}
 	seen := f.position

@@ -17,19 +17,31 @@ const pageCapacity = 64
 type Bounds struct {
 	Start, Next Offset
 	Bytes       int64 // of its extents; the first may begin before Start
+	// Stable is where the first undecided transaction begins, or else Next.
+	Stable Offset
 }
 
 // partitionLog is a partition's bounds and the directory of its extents, which
 // cover [Start, Next) without gap or overlap.
 type partitionLog struct {
-	Bounds
-	pages []pageSummary // derived from the pages table; ascending
+	Start, Next Offset
+	Bytes       int64
+	Open        []openSpan // ascending
+	cleanliness
+
+	// Derived from their tables; ascending.
+	pages  []pageSummary
+	aborts []Abort
 }
+
+func (l *partitionLog) bounds() Bounds { return Bounds{l.Start, l.Next, l.Bytes, l.stable()} }
 
 func (l *partitionLog) Code(c *codec.Codec) {
 	codec.Int(c, &l.Start)
 	codec.Int(c, &l.Next)
 	codec.Int(c, &l.Bytes)
+	codec.List(c, &l.Open)
+	l.cleanliness.Code(c)
 }
 
 type pageKey struct {

@@ -15,7 +15,7 @@ func viewLog[T any](ix *Index, p Partition, query func(*state, *partitionLog) (T
 
 // Bounds gives what a partition holds.
 func (ix *Index) Bounds(p Partition) (Bounds, error) {
-	return viewLog(ix, p, func(_ *state, log *partitionLog) (Bounds, error) { return log.Bounds, nil })
+	return viewLog(ix, p, func(_ *state, log *partitionLog) (Bounds, error) { return log.bounds(), nil })
 }
 
 // Located is an extent, and what a reader needs to know of its segment.
@@ -28,27 +28,40 @@ type Located struct {
 // maxLocated bounds how long one look-up holds the index.
 const maxLocated = 8192
 
+// Location is where a partition's records are, from some offset, at one moment.
+type Location struct {
+	Bounds
+	Extents []Located
+	Aborts  []Abort // that reach into the extents, if they were asked for
+}
+
 // Locate appends to dst the extents from the one that holds an offset, until
-// those after it come to at least size bytes. It gives ErrOffsetOutOfRange, with
-// the bounds, unless the offset is in them or at their end.
-func (ix *Index) Locate(dst []Located, p Partition, offset Offset, size int64) ([]Located, Bounds, error) {
-	bounds, err := viewLog(ix, p, func(s *state, log *partitionLog) (Bounds, error) {
+// those after it come to at least size bytes. For a reader of committed records
+// it stops at the stable offset, and gives the aborts. It gives ErrOffsetOutOfRange,
+// with the bounds, unless the offset is in them or at their end.
+func (ix *Index) Locate(dst []Located, p Partition, offset Offset, size int64, committed bool) (Location, error) {
+	return viewLog(ix, p, func(s *state, log *partitionLog) (Location, error) {
+		found := Location{Bounds: log.bounds(), Extents: dst}
 		if offset < log.Start || offset > log.Next {
-			return log.Bounds, ErrOffsetOutOfRange
+			return found, ErrOffsetOutOfRange
 		}
-		limit := len(dst) + maxLocated
 		for e := range s.extentsFrom(p, log, offset) {
-			dst = append(dst, s.locate(e))
+			if committed && max(e.Base, offset) >= found.Stable {
+				break
+			}
+			found.Extents = append(found.Extents, s.locate(e))
 			if e.Base >= offset {
 				size -= e.Size
 			}
-			if size <= 0 || len(dst) == limit {
+			if size <= 0 || len(found.Extents) == len(dst)+maxLocated {
 				break
 			}
 		}
-		return log.Bounds, nil
+		if n := len(found.Extents); committed && n > len(dst) {
+			found.Aborts = log.abortsIn(offset, found.Extents[n-1].Next)
+		}
+		return found, nil
 	})
-	return dst, bounds, err
 }
 
 func (s *state) locate(e Extent) Located {

@@ -357,7 +357,8 @@ func (m *model) compare() {
 		equal(m.t, "bounds", [2]Offset{bounds.Start, bounds.Next}, [2]Offset{log.start, log.next})
 		var end int64
 		for _, b := range slices.Backward(log.batches) {
-			found, _, err := m.Locate(nil, p, b.Next-1, 0)
+			location, err := m.Locate(nil, p, b.Next-1, 0, false)
+			found := location.Extents
 			must(m.t, err)
 			e := found[0]
 			if e.Next == b.Next {

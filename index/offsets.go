@@ -112,6 +112,11 @@ type CommitOffsets struct {
 	Seen    journal.Position
 	Serial  uint64
 	Offsets []Committed
+
+	// Unless Mode is Plain, the offsets wait for a producer's transaction.
+	Mode        BatchMode
+	Transaction Name
+	Producer    ProducerRef
 }
 
 // Code implements codec.Value.
@@ -120,13 +125,18 @@ func (m *CommitOffsets) Code(c *codec.Codec) {
 	codec.Uint(c, &m.Seen)
 	codec.Uint(c, &m.Serial)
 	codec.List(c, &m.Offsets)
+	if codec.Uint(c, &m.Mode); m.Mode != Plain {
+		m.Transaction.Code(c)
+		m.Producer.Code(c)
+	}
 }
 
 // Parts divides the commit into commands that each fit the journal.
 func (m *CommitOffsets) Parts() iter.Seq[*CommitOffsets] {
 	return func(yield func(*CommitOffsets) bool) {
 		for offsets := range chunks(m.Offsets, func(o *Committed) int { return len(o.Metadata) + 32 }) {
-			if len(offsets) == 0 || !yield(&CommitOffsets{m.Committer, m.Seen, m.Serial, offsets}) {
+			part := *m
+			if part.Offsets = offsets; len(offsets) == 0 || !yield(&part) {
 				return
 			}
 		}
@@ -137,20 +147,33 @@ func (*CommitOffsets) tag() tag { return commitOffsetsTag }
 
 func (m *CommitOffsets) apply(a *applier) *Placements {
 	result := &Placements{Time: a.Time, Each: make([]Placement, len(m.Offsets))}
-	verdict := a.judge(m.Committer)
+	var verdict Refusal
+	if m.Mode == Plain {
+		verdict = a.judge(m.Committer)
+	} else {
+		verdict = a.checkStaging(m)
+	}
 	for i, o := range m.Offsets {
 		refusal := verdict
 		if refusal == 0 {
 			_, refusal = a.log(o.Partition)
 		}
-		if old := a.offsets.get(offsetKey{m.Group, o.Partition}); refusal == 0 && m.overtakenBy(old, a.Proposer) {
+		key := stagedKey{m.Producer.ID, offsetKey{m.Group, o.Partition}}
+		old := a.offsets.get(key.offsetKey)
+		if m.Mode != Plain {
+			old = a.staged.get(key)
+		}
+		if refusal == 0 && m.overtakenBy(old, a.Proposer) {
 			refusal = ErrOvertaken
 		}
 		if refusal == 0 {
 			refusal = a.openGroup(m.Group)
 		}
-		if result.Each[i].Refusal = refusal; refusal == 0 {
-			a.putOffset(m.Group, o.Partition, &StoredOffset{o, a.Time, a.Position, a.Proposer, m.Serial})
+		result.Each[i].Refusal = refusal
+		if row := (&StoredOffset{o, a.Time, a.Position, a.Proposer, m.Serial}); refusal == 0 && m.Mode == Plain {
+			a.putOffset(m.Group, o.Partition, row)
+		} else if refusal == 0 {
+			a.putStaged(key, row)
 		}
 	}
 	return result
@@ -190,6 +213,11 @@ func (a *applier) dropOffsetsOf(topic TopicID) {
 	for key := range a.offsets.rows {
 		if key.Partition.Topic == topic {
 			a.putOffset(key.Group, key.Partition, nil)
+		}
+	}
+	for key := range a.staged.rows {
+		if key.Partition.Topic == topic {
+			a.putStaged(key, nil)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package index
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -55,38 +56,58 @@ func (p *producer) nextSequence() int32 {
 	return (last.BaseSequence + last.Span) & math.MaxInt32
 }
 
-// sequence notes an idempotent batch that is to get the given offset, or else
+// sequence notes an idempotent batch that is to be appended to a log, or else
 // answers it: with its first offset if it is a repeat, or with a refusal.
-func (a *applier) sequence(b Batch, offset Offset) (answer Placement, isNew bool) {
+func (a *applier) sequence(b Batch, log *partitionLog) (answer Placement, isNew bool) {
 	key := producerKey{b.Partition, b.ProducerID}
 	p := a.producers.get(key)
-	switch {
-	case p == nil:
-		// Any sequence is taken, as in Kafka: the state may have expired.
-		p = &producer{Epoch: b.ProducerEpoch}
-	case b.ProducerEpoch < p.Epoch:
-		return Placement{Refusal: ErrStaleProducerEpoch}, false
-	case b.ProducerEpoch > p.Epoch:
-		if b.BaseSequence != 0 {
-			return Placement{Refusal: ErrOutOfOrderSequence}, false
-		}
-		p = &producer{Epoch: b.ProducerEpoch}
-	default:
+	if p != nil && b.ProducerEpoch == p.Epoch {
 		for _, sent := range p.Recent {
 			if sent.BaseSequence == b.BaseSequence && sent.Span == b.Span {
 				return Placement{Offset: sent.Offset}, false
 			}
 		}
-		if b.BaseSequence != p.nextSequence() {
-			return Placement{Refusal: ErrOutOfOrderSequence}, false
-		}
+	}
+	if refusal := cmp.Or(a.checkTransaction(b, log), p.checkSequence(b)); refusal != 0 {
+		return Placement{Refusal: refusal}, false
+	}
+	if b.Mode != Plain {
+		a.enterTransaction(b, log)
+	}
+	if p == nil || p.Epoch != b.ProducerEpoch {
+		p = &producer{Epoch: b.ProducerEpoch}
 	}
 	if len(p.Recent) >= rememberedBatches {
 		p.Recent = slices.Delete(p.Recent, 0, 1)
 	}
-	p.Time, p.Recent = a.Time, append(p.Recent, sentBatch{b.BaseSequence, b.Span, offset, b.MaxTimestamp})
+	p.Time, p.Recent = a.Time, append(p.Recent, sentBatch{b.BaseSequence, b.Span, log.Next, b.MaxTimestamp})
 	a.producers.put(key, p)
 	return Placement{}, true
+}
+
+// checkSequence says why a new batch is not the next of its producer, which is
+// nil if it has no row.
+func (p *producer) checkSequence(b Batch) Refusal {
+	var next int32
+	switch {
+	case p == nil && b.Mode == Plain:
+		// Any sequence is taken, as in Kafka: the row may have expired. That of a
+		// transactional producer lasts as long as its id.
+		return 0
+	case p != nil && b.ProducerEpoch < p.Epoch:
+		return ErrStaleProducerEpoch
+	case p != nil && b.ProducerEpoch == p.Epoch:
+		next = p.nextSequence()
+	}
+	if b.BaseSequence != next {
+		return ErrOutOfOrderSequence
+	}
+	return 0
+}
+
+func (s *state) hasExpired(key producerKey, p *producer, before int64) bool {
+	_, transactional := s.transactional[key.ID]
+	return p.Time < before && !transactional
 }
 
 // ExpireProducers forgets the sequences of producers that have been silent
@@ -101,7 +122,7 @@ func (*ExpireProducers) tag() tag { return expireProducersTag }
 func (e *ExpireProducers) apply(a *applier) *Count {
 	var expired Count
 	for key, p := range a.producers.rows {
-		if p.Time < e.Before {
+		if a.hasExpired(key, p, e.Before) {
 			a.producers.put(key, nil)
 			expired.N++
 		}
@@ -113,8 +134,8 @@ func (e *ExpireProducers) apply(a *applier) *Count {
 func (ix *Index) HasProducersBefore(before int64) bool {
 	ix.mu.RLock()
 	defer ix.mu.RUnlock()
-	for _, p := range ix.state.producers.rows {
-		if p.Time < before {
+	for key, p := range ix.state.producers.rows {
+		if ix.state.hasExpired(key, p, before) {
 			return true
 		}
 	}

@@ -12,6 +12,7 @@ type ProducerState struct {
 	Epoch        int16
 	LastSequence int32
 	MaxTimestamp int64
+	OpenSince    Offset // where its ongoing transaction begins, or -1
 }
 
 // Producers gives the producers that each of some partitions remembers, by id.
@@ -23,7 +24,10 @@ func (ix *Index) Producers(partitions []Partition) map[Partition][]ProducerState
 	ix.mu.RLock()
 	for key, p := range ix.state.producers.rows {
 		if others, wanted := found[key.Partition]; wanted {
-			state := ProducerState{ID: key.ID, Epoch: p.Epoch, LastSequence: -1, MaxTimestamp: -1}
+			state := ProducerState{ID: key.ID, Epoch: p.Epoch, LastSequence: -1, MaxTimestamp: -1, OpenSince: -1}
+			if log := ix.state.partitions.get(key.Partition); log.openIndex(key.ID) >= 0 {
+				state.OpenSince = log.Open[log.openIndex(key.ID)].First
+			}
 			if n := len(p.Recent); n > 0 {
 				state.LastSequence, state.MaxTimestamp = (p.nextSequence()-1)&math.MaxInt32, p.Recent[n-1].MaxTimestamp
 			}

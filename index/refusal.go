@@ -28,31 +28,41 @@ const (
 	ErrStaleMemberEpoch
 	ErrRebalancing
 	ErrOvertaken
+	ErrUnknownProducer
+	ErrFenced
+	ErrTransactionState
+	ErrConcurrent
+	ErrTooManyTransactions
 )
 
 func (r Refusal) Error() string {
 	return [...]string{
-		0:                     "no error",
-		ErrMalformed:          "malformed command",
-		ErrUnknownTopic:       "unknown topic",
-		ErrUnknownPartition:   "unknown partition",
-		ErrTopicExists:        "the topic already exists",
-		ErrTooManyPartitions:  "the cluster would have more than 200,000 partitions",
-		ErrOffsetOutOfRange:   "offset out of range",
-		ErrOutOfOrderSequence: "the producer's sequence number is out of order",
-		ErrStaleProducerEpoch: "the producer's epoch is older than one already seen",
-		ErrStaleSegment:       "the segment was given up or replaced meanwhile",
-		ErrNoNewPartitions:    "a topic's partitions can only increase",
-		ErrSettingTooLong:     "a setting's value may have at most 32,767 bytes",
-		ErrUnknownGroup:       "unknown group",
-		ErrTooManyGroups:      "the cluster would have more than 100,000 groups",
-		ErrGroupNotEmpty:      "the group is in use",
-		ErrUnknownMember:      "the group has members, and this is not one of them",
-		ErrFencedInstance:     "the instance id has passed to another member",
-		ErrWrongGeneration:    "the group is in another generation",
-		ErrStaleMemberEpoch:   "the member is in another epoch",
-		ErrRebalancing:        "the group is rebalancing",
-		ErrOvertaken:          "the offset was committed over another connection meanwhile; try again",
+		0:                      "no error",
+		ErrMalformed:           "malformed command",
+		ErrUnknownTopic:        "unknown topic",
+		ErrUnknownPartition:    "unknown partition",
+		ErrTopicExists:         "the topic already exists",
+		ErrTooManyPartitions:   "the cluster would have more than 200,000 partitions",
+		ErrOffsetOutOfRange:    "offset out of range",
+		ErrOutOfOrderSequence:  "the producer's sequence number is out of order",
+		ErrStaleProducerEpoch:  "the producer's epoch is older than one already seen",
+		ErrStaleSegment:        "the segment was given up or replaced meanwhile",
+		ErrNoNewPartitions:     "a topic's partitions can only increase",
+		ErrSettingTooLong:      "a setting's value may have at most 32,767 bytes",
+		ErrUnknownGroup:        "unknown group",
+		ErrTooManyGroups:       "the cluster would have more than 100,000 groups",
+		ErrGroupNotEmpty:       "the group is in use",
+		ErrUnknownMember:       "the group has members, and this is not one of them",
+		ErrFencedInstance:      "the instance id has passed to another member",
+		ErrWrongGeneration:     "the group is in another generation",
+		ErrStaleMemberEpoch:    "the member is in another epoch",
+		ErrRebalancing:         "the group is rebalancing",
+		ErrOvertaken:           "the offset was committed over another connection meanwhile; try again",
+		ErrUnknownProducer:     "the producer does not hold that transactional id",
+		ErrFenced:              "the transactional id has passed to a newer producer, or its transaction timed out",
+		ErrTransactionState:    "that does not fit the state of the producer's transaction",
+		ErrConcurrent:          "the transaction changed while the request was on its way; try again",
+		ErrTooManyTransactions: "the cluster would have more than 100,000 transactional ids",
 	}[r]
 }
 

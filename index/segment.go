@@ -93,6 +93,9 @@ func (a *applier) putSegment(id segment.ID, row Segment) {
 
 // release lets go of an extent's bytes.
 func (a *applier) release(e Extent) {
+	if e.Segment.Kind == segment.Marker {
+		return
+	}
 	found := a.segments.get(e.Segment)
 	if found == nil {
 		a.noteDamage(codec.ErrCorrupt)

@@ -21,6 +21,7 @@ const (
 	Int32Setting
 	Int64Setting
 	ListSetting
+	DoubleSetting
 )
 
 // syntax is the values that a setting takes.
@@ -94,11 +95,13 @@ func listOf(normaliseItem func(string) (string, error)) syntax {
 	}}
 }
 
-func cleanupPolicy(text string) (string, error) {
-	if strings.EqualFold(text, "compact") {
-		return "", errors.New(noCompaction)
-	}
-	return oneOf("delete").normalise(text)
+func ratio() syntax {
+	return syntax{DoubleSetting, func(text string) (string, error) {
+		if r, err := strconv.ParseFloat(text, 64); err == nil && r >= 0 && r <= 1 {
+			return strconv.FormatFloat(r, 'f', -1, 64), nil
+		}
+		return "", errors.New("want a number from 0 to 1, such as 0.5")
+	}}
 }
 
 var replicaPattern = regexp.MustCompile(`^(\*|\d+:\d+)$`)

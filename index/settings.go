@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"varve/storage/codec"
@@ -38,11 +39,21 @@ type Policy struct {
 	LogAppendTime                   bool
 	MaxBehindMillis, MaxAheadMillis int64
 
+	// Compacts keeps only the latest record of each key. A record is left alone for
+	// MinLagMillis, and a tombstone stays for TombstoneMillis once it is the latest.
+	// Compaction is due at DirtyRatio, or when a record has waited MaxLagMillis.
+	Compacts                                    bool
+	MinLagMillis, MaxLagMillis, TombstoneMillis int64
+	DirtyRatio                                  float64
+
 	deletes bool // cleanup.policy lets retention act
 }
 
 // Expires reports whether retention ever removes the topic's records.
 func (p Policy) Expires() bool { return p.RetentionMillis >= 0 || p.RetentionBytes >= 0 }
+
+// OnlyCompacts reports whether records leave the topic by compaction alone.
+func (p Policy) OnlyCompacts() bool { return p.Compacts && !p.deletes }
 
 // SettingSpec describes a setting that topics accept.
 type SettingSpec struct {
@@ -72,12 +83,16 @@ const (
 
 // SettingSpecs lists the settings that topics accept, by name.
 var SettingSpecs = []SettingSpec{
-	{"cleanup.policy", "delete", "log.cleanup.policy", "With delete, retention applies. An empty list keeps every record.",
-		listOf(cleanupPolicy), func(p *Policy, v string) { p.deletes = slices.Contains(items(v), "delete") }},
+	{"cleanup.policy", "delete", "log.cleanup.policy", "With delete, retention applies; with compact, only the latest record of each key is kept. An empty list keeps every record.",
+		listOf(oneOf("compact", "delete").normalise), func(p *Policy, v string) {
+			p.deletes, p.Compacts = slices.Contains(items(v), "delete"), slices.Contains(items(v), "compact")
+		}},
 	{"compression.gzip.level", "-1", "compression.gzip.level", aboutCompression, count(-1, 9), nil},
 	{"compression.lz4.level", "9", "compression.lz4.level", aboutCompression, count(1, 17), nil},
 	{"compression.type", "producer", "compression.type", aboutCompression, oneOf("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"), nil},
 	{"compression.zstd.level", "3", "compression.zstd.level", aboutCompression, count(-131072, 22), nil},
+	{"delete.retention.ms", "86400000", "log.cleaner.delete.retention.ms", "How long a tombstone stays after compaction has removed its key's earlier records.",
+		millis(0), func(p *Policy, v string) { p.TombstoneMillis = integer(v) }},
 	{"file.delete.delay.ms", "60000", "log.segment.delete.delay.ms", aboutSegments, millis(0), nil},
 	{"flush.messages", unlimited, "log.flush.interval.messages", aboutFlushing, count(1, math.MaxInt64), nil},
 	{"flush.ms", unlimited, "log.flush.interval.ms", aboutFlushing, millis(0), nil},
@@ -86,6 +101,8 @@ var SettingSpecs = []SettingSpec{
 	{"leader.replication.throttled.replicas", "", "", aboutReplicas, listOf(replica), nil},
 	{"local.retention.bytes", "-2", "log.local.retention.bytes", aboutRemote, byteCount(-2, math.MaxInt64), nil},
 	{"local.retention.ms", "-2", "log.local.retention.ms", aboutRemote, millis(-2), nil},
+	{"max.compaction.lag.ms", unlimited, "log.cleaner.max.compaction.lag.ms", "How long a record may wait for compaction, whatever the dirty ratio.",
+		millis(1), func(p *Policy, v string) { p.MaxLagMillis = integer(v) }},
 	{"max.message.bytes", "1048588", "message.max.bytes", "The largest batch that a producer may send, as compressed; at most 64 MiB.",
 		byteCount(0, MaxBatchSize), func(p *Policy, v string) { p.MaxBatchBytes = integer(v) }},
 	{"message.timestamp.after.max.ms", "3600000", "log.message.timestamp.after.max.ms", "With CreateTime, how far a record's timestamp may lie in the future.",
@@ -94,6 +111,10 @@ var SettingSpecs = []SettingSpec{
 		millis(0), func(p *Policy, v string) { p.MaxBehindMillis = integer(v) }},
 	{"message.timestamp.type", "CreateTime", "log.message.timestamp.type", "CreateTime keeps the producer's timestamps; LogAppendTime gives records the time at which a frontend took them.",
 		oneOf("CreateTime", "LogAppendTime"), func(p *Policy, v string) { p.LogAppendTime = v == "LogAppendTime" }},
+	{"min.cleanable.dirty.ratio", "0.5", "log.cleaner.min.cleanable.ratio", "The share of a partition's bytes, not yet compacted, at which compaction is due.",
+		ratio(), func(p *Policy, v string) { p.DirtyRatio, _ = strconv.ParseFloat(v, 64) }},
+	{"min.compaction.lag.ms", "0", "log.cleaner.min.compaction.lag.ms", "How long a record is safe from compaction.",
+		millis(0), func(p *Policy, v string) { p.MinLagMillis = integer(v) }},
 	{"min.insync.replicas", "1", "min.insync.replicas", aboutReplicas, count(1, math.MaxInt32), nil},
 	{"preallocate", "false", "log.preallocate", aboutSegments, boolean(), nil},
 	{"remote.copy.lag.bytes", "-1", "log.remote.copy.lag.bytes", aboutRemote, byteCount(-1, math.MaxInt64), nil},
@@ -112,16 +133,10 @@ var SettingSpecs = []SettingSpec{
 	{"unclean.leader.election.enable", "false", "unclean.leader.election.enable", aboutReplicas, boolean(), nil},
 }
 
-const noCompaction = "topics are not compacted"
-
 // RefusedSettings gives the reason for each of Kafka's settings that topics do not accept.
 var RefusedSettings = map[string]string{
-	"delete.retention.ms":                 noCompaction,
 	"errors.deadletterqueue.group.enable": "there are no share groups",
-	"max.compaction.lag.ms":               noCompaction,
 	"max.decompressed.message.bytes":      "the limit is fixed, at 64 MiB for a whole batch",
-	"min.cleanable.dirty.ratio":           noCompaction,
-	"min.compaction.lag.ms":               noCompaction,
 }
 
 func findSetting(name string) (SettingSpec, error) {

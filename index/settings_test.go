@@ -16,6 +16,7 @@ func TestSettingsAsPeopleTypeThem(t *testing.T) {
 		"retention.bytes=10GiB": "10737418240", "retention.bytes=9223372036854775807": "9223372036854775807",
 		"max.message.bytes=2mb": "2000000", "message.timestamp.type=logappendtime": "LogAppendTime", "preallocate=TRUE": "true",
 		"cleanup.policy=Delete, delete": "delete", "cleanup.policy=": "", throttled + "=0:1, 1:1": "0:1,1:1",
+		"cleanup.policy=delete,COMPACT": "delete,compact", "min.cleanable.dirty.ratio=.50": "0.5",
 	} {
 		name, value, _ := strings.Cut(typed, "=")
 		got, err := ParseSettings(map[string]string{name: value})
@@ -28,7 +29,7 @@ func TestBadSettingsNameTheCause(t *testing.T) {
 	for typed, want := range map[string]string{
 		"retention.ms=-2": "such as 7d", "retention.ms=": "such as 7d", "retention.ms=10GiB": "such as 7d",
 		"retention.bytes=1.5": "such as 10MiB", "max.message.bytes=65MiB": "to 67108864", "min.insync.replicas=1k": "from 1",
-		"cleanup.policy=delete,COMPACT": noCompaction, "delete.retention.ms=1": noCompaction, "retention=1": "unknown name",
+		"cleanup.policy=delete,shred": "compact", "min.cleanable.dirty.ratio=NaN": "from 0 to 1", "retention=1": "unknown name",
 		"preallocate=yes": "true or false", throttled + "=1": "partition:broker",
 		throttled + "=" + strings.Repeat("0:1,", 9000): "32,767",
 	} {

@@ -33,11 +33,18 @@ type state struct {
 	members    table[memberKey, Member, *memberKey, *Member]
 	offsets    table[offsetKey, StoredOffset, *offsetKey, *StoredOffset]
 
+	transactions table[Name, Transaction, *Name, *Transaction]
+	aborts       table[pageKey, Abort, *pageKey, *Abort]
+	staged       table[stagedKey, StoredOffset, *stagedKey, *StoredOffset]
+
 	topicsByName  map[string]*Topic
 	topicsByUUID  map[[16]byte]*Topic
 	topicsVersion uint64
-	membersOf     byGroup[Name]
-	offsetsOf     byGroup[Partition]
+	membersOf     sets[Name, Name]
+	offsetsOf     sets[Name, Partition]
+	transactional map[int64]Name // by producer id
+	stagedBy      sets[int64, offsetKey]
+	stagersOf     sets[offsetKey, int64]
 	usage         Usage
 }
 
@@ -54,8 +61,18 @@ func newState(db database) (*state, error) {
 	s.groups.init(s, 'g')
 	s.members.init(s, 'm')
 	s.offsets.init(s, 'o')
+	s.transactions.init(s, 'T')
+	s.aborts.init(s, 'A')
+	s.staged.init(s, 'O')
 
-	s.membersOf, s.offsetsOf = byGroup[Name]{}, byGroup[Partition]{}
+	s.transactional, s.stagedBy, s.stagersOf = map[int64]Name{}, sets[int64, offsetKey]{}, sets[offsetKey, int64]{}
+	s.transactions.loaded = func(name Name, t *Transaction) { s.transactional[t.Producer.ID] = name }
+	s.staged.loaded = func(key stagedKey, _ *StoredOffset) { s.noteStaged(key, true) }
+	aborts := map[Partition][]Abort{}
+	s.aborts.cold = func(*Abort) bool { return true } // each partition's log has them in order
+	s.aborts.loaded = func(key pageKey, abort *Abort) { aborts[key.Partition] = append(aborts[key.Partition], *abort) }
+
+	s.membersOf, s.offsetsOf = sets[Name, Name]{}, sets[Name, Partition]{}
 	s.members.loaded = func(key memberKey, _ *Member) { s.membersOf.set(key.Group, key.ID, true) }
 	s.offsets.loaded = func(key offsetKey, _ *StoredOffset) { s.offsetsOf.set(key.Group, key.Partition, true) }
 	s.topics.loaded = func(_ TopicID, t *Topic) { s.nameTopic(t) }
@@ -75,7 +92,8 @@ func newState(db database) (*state, error) {
 		return t.load(bytes.Clone(key), bytes.Clone(value))
 	})
 	for p, log := range s.partitions.rows {
-		log.pages = directories[p]
+		log.pages, log.aborts = directories[p], aborts[p]
+		slices.SortFunc(log.aborts, func(a, b Abort) int { return cmp.Compare(a.Marker, b.Marker) })
 		slices.SortFunc(log.pages, func(a, b pageSummary) int { return cmp.Compare(a.base, b.base) })
 	}
 	return s, err

@@ -19,6 +19,7 @@ type Swap struct {
 	Inputs  []segment.ID     // ascending
 	Outputs []Output         // ascending
 	Runs    []Run
+	Cleaned []Cleaning // one for each run if they were compacted, and otherwise none
 }
 
 // Output is an archive that the proposer wrote.
@@ -38,6 +39,9 @@ func (m *Swap) Code(c *codec.Codec) {
 		codec.Uint(c, &o.Level)
 	})
 	codec.List(c, &m.Runs)
+	if codec.List(c, &m.Cleaned); len(m.Cleaned) != 0 && len(m.Cleaned) != len(m.Runs) {
+		c.Fail("%d runs, of which %d compacted", len(m.Runs), len(m.Cleaned))
+	}
 }
 
 func (*Swap) tag() tag { return swapTag }
@@ -64,6 +68,9 @@ func (m *Swap) apply(a *applier) *Placements {
 			taken[run.Partition] = run.Extents[kept-1].Next
 			kept = sort.Search(kept, func(i int) bool { return run.Extents[i].Next > log.Start })
 			a.replaceExtents(run.Partition, log, run.Extents[0].Base, taken[run.Partition], run.Extents[kept:])
+			if len(m.Cleaned) > 0 {
+				a.cleaned(run.Partition, log, run.Extents[0].Base, taken[run.Partition], m.Cleaned[i])
+			}
 		}
 		for i, e := range run.Extents {
 			if row := outputs[e.Segment]; row != nil && i < kept {
@@ -102,7 +109,7 @@ func (m *Swap) check(a *applier, log *partitionLog, run Run, outputs map[segment
 	}
 	for e := range a.extentsFrom(run.Partition, log, from) {
 		_, wasRead := slices.BinarySearchFunc(m.Inputs, e.Segment, segment.ID.Compare)
-		if !wasRead || e.Base < from || e.Next > next || outputs[e.Segment] != nil {
+		if !wasRead && e.Segment.Kind != segment.Marker || e.Base < from || e.Next > next || outputs[e.Segment] != nil {
 			return ErrStaleSegment
 		}
 		if e.Next == next {
@@ -135,7 +142,7 @@ func (m *Adopt) apply(a *applier) *Count {
 }
 
 // RunsIn gives the extents that lie in the given segments, as the longest runs,
-// in order of partition and offset.
+// in order of partition and offset. A run takes in the markers beside it.
 func (ix *Index) RunsIn(ids []segment.ID) ([]Run, error) {
 	wanted := make(map[segment.ID]bool, len(ids))
 	oldest, newest := int64(math.MaxInt64), int64(math.MinInt64)
@@ -168,18 +175,22 @@ func (s *state) appendRuns(runs []Run, p Partition, wanted map[segment.ID]bool, 
 	if first == len(log.pages) {
 		return runs
 	}
-	inRun := false
-	for e := range s.extentsFrom(p, log, log.pages[first].base) {
-		if e.Committed > newest {
+	var run []Extent
+	worthwhile := false // the run is more than markers
+	end := func() {
+		if worthwhile {
+			runs = append(runs, Run{p, run})
+		}
+		run, worthwhile = nil, false
+	}
+	// The page before may end with markers that no earlier merge took.
+	for e := range s.extentsFrom(p, log, log.pages[max(first-1, 0)].base) {
+		if wanted[e.Segment] || e.Segment.Kind == segment.Marker {
+			run, worthwhile = append(run, e), worthwhile || wanted[e.Segment]
+		} else if end(); e.Committed > newest {
 			break
 		}
-		if wanted[e.Segment] && !inRun {
-			runs = append(runs, Run{Partition: p})
-		}
-		if inRun = wanted[e.Segment]; inRun {
-			run := &runs[len(runs)-1]
-			run.Extents = append(run.Extents, e)
-		}
 	}
+	end()
 	return runs
 }

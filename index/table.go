@@ -143,3 +143,19 @@ func openValue(key, value []byte) ([]byte, error) {
 	}
 	return value[:end], nil
 }
+
+// sets lists, for each owner, the keys of the rows of a table that belong to it.
+type sets[O, K comparable] map[O]map[K]struct{}
+
+func (s sets[O, K]) set(owner O, key K, present bool) {
+	switch {
+	case !present:
+		if delete(s[owner], key); len(s[owner]) == 0 {
+			delete(s, owner)
+		}
+	case s[owner] == nil:
+		s[owner] = map[K]struct{}{key: {}}
+	default:
+		s[owner][key] = struct{}{}
+	}
+}

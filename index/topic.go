@@ -123,6 +123,13 @@ func (ix *Index) TopicByUUID(uuid [16]byte) *Topic {
 	return ix.state.topicsByUUID[uuid]
 }
 
+// TopicByID finds a topic by the index's own id, or gives nil.
+func (ix *Index) TopicByID(id TopicID) *Topic {
+	ix.mu.RLock()
+	defer ix.mu.RUnlock()
+	return ix.state.topics.get(id)
+}
+
 // Topics lists every topic, by name.
 func (ix *Index) Topics() []*Topic {
 	ix.mu.RLock()

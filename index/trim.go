@@ -55,6 +55,7 @@ func (t *Trim) apply(a *applier) *Placements {
 func (a *applier) trim(p Partition, log *partitionLog, start Offset) {
 	log.Start = start
 	a.replaceExtents(p, log, math.MinInt64, start, nil)
+	a.forgetAborts(p, log, math.MinInt64, start)
 	a.changed = append(a.changed, p)
 }
 

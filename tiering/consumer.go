@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"slices"
 
 	"varve/index"
 	"varve/protocol/batch"
@@ -48,6 +49,7 @@ type cursor struct {
 type Limit struct {
 	Bytes      int
 	AtLeastOne bool // take the first batch even if it is larger
+	Committed  bool // stop at the stable offset, and report aborts
 }
 
 // Chunk is the outcome of a read.
@@ -55,7 +57,8 @@ type Chunk struct {
 	Batches []byte       // pooled; the caller's to release, also beside an error
 	Next    index.Offset // where to read on
 	Bounds  index.Bounds
-	Loading bool // the batch at Next is on its way from the bucket
+	Aborts  []index.Abort // that reach into the batches just read
+	Loading bool          // the batch at Next is on its way from the bucket
 }
 
 // NewConsumer makes a consumer that reports to a watcher.
@@ -87,7 +90,11 @@ func (c *Consumer) Read(dst []byte, p index.Partition, offset index.Offset, limi
 	}
 	r := reading{Consumer: c, at: at, out: dst, room: int64(limit.Bytes), owed: limit.AtLeastOne}
 	at.missing = nil
-	c.located, chunk.Bounds, err = c.tiers.index.Locate(c.located[:0], p, offset, r.room)
+	found, err := c.tiers.index.Locate(c.located[:0], p, offset, r.room, limit.Committed)
+	c.located, chunk.Bounds, r.end = found.Extents, found.Bounds, found.Next
+	if limit.Committed {
+		r.end = found.Stable
+	}
 	if err == nil && len(c.located) > 0 && (r.room > 0 || r.owed) {
 		at.limit = max(r.room, 1)
 		err = r.extents(c.located)
@@ -100,6 +107,7 @@ func (c *Consumer) Read(dst []byte, p index.Partition, offset index.Offset, limi
 	if len(r.out) > len(dst) && errors.As(err, new(*DamageError)) {
 		err = nil // what lies before the damage is served; the next read meets it
 	}
+	chunk.Aborts = slices.DeleteFunc(found.Aborts, func(a index.Abort) bool { return at.next <= max(a.First, offset) })
 	taken := int64(len(r.out) - len(dst))
 	at.streak, at.sinceLoad = at.streak+taken, at.sinceLoad+taken
 	if !at.isDue && (at.missing != nil || at.remote && at.sinceLoad > at.window/8) {
@@ -123,7 +131,8 @@ type reading struct {
 	at   *cursor
 	out  []byte
 	room int64
-	owed bool // a batch is due whatever its size
+	end  index.Offset // no batch from here on is taken
+	owed bool         // a batch is due whatever its size
 }
 
 func (r *reading) extents(located []index.Located) error {
@@ -180,6 +189,11 @@ func (r *reading) extent(from source, e index.Extent) (taken int64, err error) {
 	}
 	if err != nil {
 		return 0, from.blame(err)
+	}
+	if index.Offset(next) > r.end {
+		kept := bytesBefore(batches, r.end)
+		position -= int64(len(batches) - kept)
+		next, batches = batch.Batch(batches[kept:]).BaseOffset(), batches[:kept]
 	}
 	r.out, r.room, r.owed = r.out[:len(r.out)+len(batches)], r.room-int64(len(batches)), false
 	r.at.next, r.at.segment, r.at.position = index.Offset(next), e.Segment, position
@@ -242,10 +256,16 @@ func seek(from source, e index.Extent, offset index.Offset) (base index.Offset, 
 	if err := placeExtent(all, e); err != nil {
 		return 0, 0, from.blame(err)
 	}
-	for rest := all; ; {
-		first, after, _ := batch.Next(rest) // checked above
-		if base = index.Offset(first.BaseOffset()); base+index.Offset(first.Span()) > offset {
-			return base, e.End() - int64(len(rest)), nil
+	skipped := bytesBefore(all, offset)
+	return index.Offset(batch.Batch(all[skipped:]).BaseOffset()), e.Start + int64(skipped), nil
+}
+
+// bytesBefore is the size of the checked and placed batches that end at or before an offset.
+func bytesBefore(batches []byte, offset index.Offset) int {
+	for rest := batches; ; {
+		first, after, err := batch.Next(rest)
+		if err != nil || index.Offset(first.BaseOffset())+index.Offset(first.Span()) > offset {
+			return len(batches) - len(rest)
 		}
 		rest = after
 	}

@@ -60,3 +60,17 @@ func (t *Tiers) expireProducers(ctx context.Context, office *journal.Office, now
 	}
 	return err
 }
+
+// expireTransactions has a pace of its own, since an abandoned transaction holds
+// up every reader of committed records.
+func (t *Tiers) expireTransactions(ctx context.Context, office *journal.Office) {
+	for sleep(ctx, time.Second) {
+		if !t.index.HasOverdueTransactions(time.Now().UnixMilli()) {
+			continue
+		}
+		// keepHouse reports a bad clock, and a lost command is proposed again.
+		if _, err := t.cfg.Journal.Clock().Now(ctx); err == nil {
+			_, _ = index.ProposeIn(ctx, office, new(index.ExpireTransactions))
+		}
+	}
+}

@@ -63,6 +63,9 @@ func (m *merger) carryOut(ctx context.Context, j job) error {
 			return err
 		}
 	}
+	if len(j.Compact) > 0 {
+		return m.compact(ctx, j)
+	}
 	// A damaged input is left where it is, and the rest are merged around it.
 	var failures error
 	for {
@@ -96,16 +99,27 @@ func (m *merger) merge(ctx context.Context, j job) error {
 			return err
 		}
 	}
-	policies := map[index.TopicID]index.Policy{}
-	for _, topic := range m.index.Topics() {
-		policies[topic.ID] = topic.Policy
-	}
-	for pieces := range stages(cutPieces(runs, policies, j.Level, m.sizes), m.sizes) {
+	for pieces := range stages(cutPieces(runs, m.policies(), j.Level, m.sizes), m.sizes) {
 		if err := m.rewrite(ctx, session, j, pieces); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (m *merger) policies() map[index.TopicID]index.Policy {
+	policies := map[index.TopicID]index.Policy{}
+	for _, topic := range m.index.Topics() {
+		policies[topic.ID] = topic.Policy
+	}
+	return policies
+}
+
+// nextArchive gives the name and the header of a new archive.
+func (m *merger) nextArchive(session *journal.Session) (segment.ID, []byte) {
+	m.number++
+	id := segment.ID{Kind: segment.Archive, Owner: session.Incarnation, Number: m.number}
+	return id, segment.Header(m.cfg.Cluster, id)
 }
 
 // worthKeeping picks the fresh uploaded segments that are large and already in
@@ -137,11 +151,7 @@ func (m *merger) rewrite(ctx context.Context, session *journal.Session, j job, p
 	}
 	defer in.close()
 
-	archives := pack(pieces, m.sizes.archive, func() (segment.ID, []byte) {
-		m.number++
-		id := segment.ID{Kind: segment.Archive, Owner: session.Incarnation, Number: m.number}
-		return id, segment.Header(m.cfg.Cluster, id)
-	})
+	archives := pack(pieces, m.sizes.archive, func() (segment.ID, []byte) { return m.nextArchive(session) })
 	swap := index.Swap{Planned: j.Planned, Inputs: in.ids(), Runs: runsOf(pieces)}
 	writes, writeCtx := errgroup.WithContext(ctx)
 	writes.SetLimit(parallelArchives)

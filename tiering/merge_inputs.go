@@ -50,6 +50,9 @@ func covers(pieces []piece) map[segment.ID]index.Extent {
 	covers := map[segment.ID]index.Extent{}
 	for _, p := range pieces {
 		for _, e := range p.inputs {
+			if e.Segment.Kind == segment.Marker {
+				continue
+			}
 			start, end := e.Start, e.End()
 			if cover, seen := covers[e.Segment]; seen {
 				start, end = min(start, cover.Start), max(end, cover.End())
@@ -95,6 +98,9 @@ func diskError(err error) error {
 // read fills dst with an extent's batches, checked and placed at their offsets.
 func (in *inputs) read(dst []byte, e index.Extent) error {
 	from, isLocal := in.local[e.Segment]
+	if e.Segment.Kind == segment.Marker {
+		from, isLocal, _ = in.openLocal(e) // made on the spot
+	}
 	if isLocal {
 		from.extent = e
 		if err := from.readAt(dst, e.Start); err != nil {

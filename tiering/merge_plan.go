@@ -31,20 +31,45 @@ const (
 	// it is dead, and after this many whatever is.
 	sparseGraces = 288
 
-	jobTimeout = 15 * time.Minute
+	mergeTimeout = 15 * time.Minute
+	// A compaction rewrites whole partitions, however large.
+	compactionTimeout = 24 * time.Hour
 )
 
-// job asks a frontend to rewrite all that is alive in some segments.
+// job asks a frontend to rewrite all that is alive in some segments, or else to
+// compact some partitions.
 type job struct {
 	Planned journal.Position
 	Level   index.Level // of the archives for runs that are still small
 	Inputs  []segment.ID
+	Compact []index.Partition
 }
 
 func (j *job) Code(c *codec.Codec) {
 	codec.Uint(c, &j.Planned)
 	codec.Uint(c, &j.Level)
 	segment.CodeList(c, &j.Inputs)
+	codec.List(c, &j.Compact)
+}
+
+// subjects lists what no other job should be given meanwhile.
+func (j *job) subjects() (subjects []any) {
+	for _, id := range j.Inputs {
+		subjects = append(subjects, id)
+	}
+	for _, p := range j.Compact {
+		subjects = append(subjects, p)
+	}
+	return subjects
+}
+
+func (j *job) isEmpty() bool { return len(j.Inputs)+len(j.Compact) == 0 }
+
+func (j *job) timeout() time.Duration {
+	if len(j.Compact) > 0 {
+		return compactionTimeout
+	}
+	return mergeTimeout
 }
 
 // planner decides, on the sequencer, what to merge and where. It is soft state:
@@ -56,9 +81,9 @@ type planner struct {
 	ended  chan endedJob
 
 	busy map[peer.NodeID]bool
-	// held gives, for a segment that is in a job or was in a failed one, the
+	// held gives, for a subject of a job that is running or has failed, the
 	// time until which it is left alone.
-	held      map[segment.ID]time.Time
+	held      map[any]time.Time
 	lastBytes int64 // unmerged at the last tick
 	nextChore time.Time
 }
@@ -70,7 +95,7 @@ type endedJob struct {
 }
 
 func (t *Tiers) planMerges(ctx context.Context, office *journal.Office) {
-	p := &planner{Tiers: t, office: office, ended: make(chan endedJob), busy: map[peer.NodeID]bool{}, held: map[segment.ID]time.Time{}}
+	p := &planner{Tiers: t, office: office, ended: make(chan endedJob), busy: map[peer.NodeID]bool{}, held: map[any]time.Time{}}
 	defer p.jobs.Wait()
 	ticks := time.NewTicker(min(time.Second, t.cfg.MergeInterval/4))
 	defer ticks.Stop()
@@ -93,17 +118,17 @@ func (p *planner) assign(ctx context.Context, quiet bool) {
 	rand.Shuffle(len(workers), func(a, b int) { workers[a], workers[b] = workers[b], workers[a] })
 	for _, worker := range workers {
 		next := p.choose(quiet)
-		if len(next.Inputs) == 0 {
+		if next.isEmpty() {
 			return
 		}
 		next.Planned = p.cfg.Journal.Position()
 		slices.SortFunc(next.Inputs, segment.ID.Compare)
 		p.busy[worker.Node] = true
-		for _, id := range next.Inputs {
-			p.held[id] = time.Now().Add(jobTimeout)
+		for _, subject := range next.subjects() {
+			p.held[subject] = time.Now().Add(next.timeout())
 		}
 		p.jobs.Go(func() {
-			jobCtx, cancel := context.WithTimeout(ctx, jobTimeout)
+			jobCtx, cancel := context.WithTimeout(ctx, next.timeout())
 			defer cancel()
 			_, err := worker.Call(jobCtx, mergeService, codec.Append(nil, &next))
 			select {
@@ -118,19 +143,19 @@ func (p *planner) assign(ctx context.Context, quiet bool) {
 // one bad object or disk does not hold up the others.
 func (p *planner) release(ended endedJob) {
 	delete(p.busy, ended.worker)
-	for _, id := range ended.Inputs {
-		delete(p.held, id)
+	for _, subject := range ended.subjects() {
+		delete(p.held, subject)
 		if ended.err != nil {
-			p.held[id] = time.Now().Add(p.cfg.MergeInterval / 4)
+			p.held[subject] = time.Now().Add(p.cfg.MergeInterval / 4)
 		}
 	}
 	if ended.err != nil {
 		p.metrics.mergeFailures.Inc()
 		p.log.Warn("a merge failed and will be tried again", zap.Stringer("node", ended.worker), zap.Error(ended.err))
 	}
-	for id, until := range p.held {
+	for subject, until := range p.held {
 		if time.Now().After(until) {
-			delete(p.held, id)
+			delete(p.held, subject)
 		}
 	}
 }
@@ -142,11 +167,11 @@ func (p *planner) available(match func(*index.Segment) bool) []index.Listed {
 	})
 }
 
-// choose gives the next job, with no inputs if there is none. Tidying comes
+// choose gives the next job, which is empty if there is none. Tidying comes
 // first when it is due, or a busy cluster would never get round to it.
 func (p *planner) choose(quiet bool) job {
 	if time.Now().After(p.nextChore) {
-		if chore := p.chooseChore(); len(chore.Inputs) > 0 {
+		if chore := p.chooseChore(); !chore.isEmpty() {
 			return chore
 		}
 		p.nextChore = time.Now().Add(p.cfg.MergeInterval)
@@ -193,7 +218,7 @@ func (p *planner) crowdsJournal(fresh []index.Listed) bool {
 }
 
 // chooseChore gives a level of small extents that is due to be merged again, or
-// else segments whose dead space is due to be reclaimed.
+// partitions to compact, or else segments whose dead space is due to be reclaimed.
 func (p *planner) chooseChore() job {
 	type level struct {
 		ids    []segment.ID
@@ -215,6 +240,9 @@ func (p *planner) chooseChore() job {
 			return job{Level: index.Level(i + 1), Inputs: l.ids}
 		}
 	}
+	if due := p.chooseCompaction(); len(due) > 0 {
+		return job{Compact: due}
+	}
 	sparse, _ := p.window(p.available(func(s *index.Segment) bool {
 		since := age(s.Shrank)
 		return s.Level != index.Fresh && s.Shrank != 0 &&
@@ -224,4 +252,25 @@ func (p *planner) chooseChore() job {
 		p.log.Debug("reclaiming dead space", zap.Int("segments", len(sparse)))
 	}
 	return job{Level: 1, Inputs: sparse}
+}
+
+// chooseCompaction gives the partitions that are due, up to about a stage of them.
+func (p *planner) chooseCompaction() (due []index.Partition) {
+	var bytes int64
+	now := time.Now()
+	for _, topic := range p.index.Topics() {
+		for number := int32(0); topic.Policy.Compacts && number < topic.Partitions; number++ {
+			partition := topic.Partition(number)
+			if now.Before(p.held[partition]) {
+				continue
+			}
+			if size, isDue := p.index.CompactionDue(partition, topic.Policy, now.UnixMilli()); isDue {
+				due, bytes = append(due, partition), bytes+size
+			}
+			if bytes >= 2*p.sizes.window || len(due) == maxJobSegments {
+				return due
+			}
+		}
+	}
+	return due
 }

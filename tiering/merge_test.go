@@ -23,7 +23,7 @@ func TestPiecesEndAtStepsOfTheRetentionPeriod(t *testing.T) {
 }
 
 func FuzzJob(f *testing.F) {
-	f.Add(codec.Append(nil, &job{7, 1, []segment.ID{segment.InlineAt(3), upload(4)}}))
+	f.Add(codec.Append(nil, &job{7, 1, []segment.ID{segment.InlineAt(3), upload(4)}, nil}))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		var first, second job
 		if codec.Decode(b, &first) != nil {

@@ -21,6 +21,7 @@ type metrics struct {
 	readBytes                  [3]prometheus.Counter // by tier
 	inlineBytes, uploadedBytes prometheus.Counter
 	mergedBytes, mergeFailures prometheus.Counter
+	compactedBytes             prometheus.Counter
 	stalls, damaged            prometheus.Counter
 }
 
@@ -41,13 +42,14 @@ func newMetrics(registry prometheus.Registerer, t *Tiers) *metrics {
 	read := factory.NewCounterVec(prometheus.CounterOpts{Name: "varve_read_bytes_total", Help: "Bytes of batches read, by the tier that had them."}, []string{"tier"})
 	sealed := factory.NewCounterVec(prometheus.CounterOpts{Name: "varve_sealed_bytes_total", Help: "Bytes of batches committed, by how they travelled."}, []string{"path"})
 	return &metrics{
-		readBytes:     [...]prometheus.Counter{read.WithLabelValues("memory"), read.WithLabelValues("disk"), read.WithLabelValues("bucket")},
-		inlineBytes:   sealed.WithLabelValues("inline"),
-		uploadedBytes: sealed.WithLabelValues("uploaded"),
-		mergedBytes:   counter("varve_merged_bytes_total", "Bytes of archives written."),
-		mergeFailures: counter("varve_merge_failures_total", "Merge jobs that failed, counted on the sequencer."),
-		stalls:        counter("varve_produce_stalls_total", "Times that produce had to wait for merging."),
-		damaged:       counter("varve_damaged_reads_total", "Reads that found an object in shared storage missing or corrupt."),
+		readBytes:      [...]prometheus.Counter{read.WithLabelValues("memory"), read.WithLabelValues("disk"), read.WithLabelValues("bucket")},
+		inlineBytes:    sealed.WithLabelValues("inline"),
+		uploadedBytes:  sealed.WithLabelValues("uploaded"),
+		mergedBytes:    counter("varve_merged_bytes_total", "Bytes of archives written."),
+		compactedBytes: counter("varve_compacted_bytes_total", "Bytes of archives written by compaction."),
+		mergeFailures:  counter("varve_merge_failures_total", "Merge jobs that failed, counted on the sequencer."),
+		stalls:         counter("varve_produce_stalls_total", "Times that produce had to wait for merging."),
+		damaged:        counter("varve_damaged_reads_total", "Reads that found an object in shared storage missing or corrupt."),
 	}
 }
 

@@ -78,10 +78,11 @@ func (c *Consumer) Load() {
 func (c *Consumer) lookAhead(requests []request, at *cursor) []request {
 	t := c.tiers
 	// The next read reports what is wrong with the partition, if anything.
-	c.located, _, _ = t.index.Locate(c.located[:0], at.partition, at.next, at.window)
+	found, _ := t.index.Locate(c.located[:0], at.partition, at.next, at.window, false)
+	c.located = found.Extents
 	local := true
 	for distance, e := range c.located {
-		if e.Base >= c.horizon || t.disk.has(e.Segment) {
+		if e.Base >= c.horizon || e.Segment.Kind == segment.Marker || t.disk.has(e.Segment) {
 			continue
 		}
 		local = local && e.Segment.Kind == segment.Inline

@@ -33,6 +33,10 @@ type source struct {
 // loading one failed. The caller must close a source that it gets.
 func (t *Tiers) openLocal(e index.Extent) (s source, found bool, err error) {
 	s.tiers, s.extent = t, e
+	if e.Segment.Kind == segment.Marker {
+		s.span = &span{id: e.Segment, pool: &t.memory.hot, data: e.Segment.MarkerBytes(e.MaxTimestamp)}
+		return s, true, nil
+	}
 	if s.span, err = t.memory.open(e); s.span == nil && err == nil {
 		s.file = t.disk.open(e.Segment)
 	}

@@ -53,6 +53,7 @@ type sizes struct {
 	inlineWindow int64 // 16 MiB: unmerged inline bytes that start a merge
 	smallRun     int64 // 128 KiB: a run shorter than this is merged again
 	longExtent   int64 // 512 KiB: extents this long are not worth rewriting
+	keys         int64 // 192 MiB: of memory, for the keys of one compaction
 	unmerged     int64 // 3 GiB: the debt at which produce waits for merge
 }
 
@@ -61,7 +62,7 @@ func sizesFor(segment int64) sizes {
 		inline: min(segment/32, 512<<10), uncommitted: 8 * segment, hot: 4 * segment, cold: 10 * segment,
 		request: segment / 4, gap: segment / 128,
 		archive: 2 * segment, window: 16 * segment, inlineWindow: segment,
-		smallRun: segment / 128, longExtent: segment / 32, unmerged: 192 * segment,
+		smallRun: segment / 128, longExtent: segment / 32, keys: 12 * segment, unmerged: 192 * segment,
 	}
 }
 
@@ -101,6 +102,7 @@ func New(cfg Config) *Tiers {
 	cfg.Journal.Handle(mergeService, t.merger.serve)
 	cfg.Journal.WhileLeading(t.planMerges)
 	cfg.Journal.WhileLeading(t.keepHouse)
+	cfg.Journal.WhileLeading(t.expireTransactions)
 	t.tasks.Go(t.tidyCaches)
 	return t
 }

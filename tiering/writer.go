@@ -54,6 +54,8 @@ type draft struct {
 type Append struct {
 	Partition index.Partition
 	Batch     batch.Batch // valid; not copied, and in use until Wait returns
+	Mode      index.BatchMode
+	Seen      journal.Position // see index.Batch
 
 	draft *draft
 	slot  int
@@ -118,7 +120,7 @@ func (w *Writer) Append(ctx context.Context, appends []Append) error {
 		d = w.active
 		a.draft, a.slot = d, len(d.batches)
 		d.batches = append(d.batches, a.Batch)
-		d.commit.Batches = append(d.commit.Batches, index.Describe(a.Partition, a.Batch))
+		d.commit.Batches = append(d.commit.Batches, index.Describe(a.Partition, a.Batch, a.Mode, a.Seen))
 		d.size += int64(len(a.Batch))
 		if d.size >= w.tiers.cfg.SegmentSize || len(d.batches) == maxSegmentBatches {
 			w.full, w.active = append(w.full, d), nil

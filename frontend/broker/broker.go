@@ -137,6 +137,11 @@ func (b *Broker) findPartition(ref PartitionRef) (*index.Topic, index.Partition,
 	return t, t.Partition(ref.Number), nil
 }
 
+func (b *Broker) isUnknown(ref PartitionRef) bool {
+	_, _, err := b.findPartition(ref)
+	return err != nil
+}
+
 // mayBeLag reports whether an answer could be due to a local index that is
 // behind. Such an answer is given only after a barrier.
 func mayBeLag(err error) bool {

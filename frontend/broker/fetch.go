@@ -30,6 +30,8 @@ type FetchRequest struct {
 	// The answer waits until it has MinBytes, for at most MaxWait.
 	MinBytes, MaxBytes int
 	MaxWait            time.Duration
+	// Committed reads no further than the stable offset, and reports aborts.
+	Committed bool
 }
 
 // FetchPartition asks for the batches from the one that holds an offset.
@@ -47,6 +49,8 @@ type Fetched struct {
 	Err       error
 	// The partition holds [LogStart, HighWatermark); both are -1 if it is unknown.
 	LogStart, HighWatermark int64
+	Stable                  int64         // where the first undecided transaction begins, or else HighWatermark
+	Aborts                  []index.Abort // whose batches a reader of committed records must pass over
 	// Batches are whole and placed at their offsets.
 	Batches []byte
 }
@@ -194,12 +198,16 @@ func (f *fetch) resume(e *entry) {
 func (f *fetch) read(e *entry) {
 	answer := &e.answer
 	own, shared := e.MaxBytes-len(answer.Batches), f.MaxBytes-f.bytes
+	if len(answer.Aborts) > 0 {
+		return // a compaction since could have removed the markers that end them
+	}
 	if f.full {
 		shared = 0 // or each partition would copy what room is left, in vain
 	}
-	got, err := f.set.reader.Read(answer.Batches, e.partition, e.next, tiering.Limit{Bytes: min(own, shared), AtLeastOne: f.bytes == 0})
+	got, err := f.set.reader.Read(answer.Batches, e.partition, e.next, tiering.Limit{Bytes: min(own, shared), AtLeastOne: f.bytes == 0, Committed: f.Committed})
 	f.bytes += len(got.Batches) - len(answer.Batches)
 	answer.Batches, answer.LogStart, answer.HighWatermark = got.Batches, int64(got.Bounds.Start), int64(got.Bounds.Next)
+	answer.Stable, answer.Aborts = int64(got.Bounds.Stable), got.Aborts
 	if err != nil {
 		f.fail(e, err)
 		return
@@ -209,7 +217,10 @@ func (f *fetch) read(e *entry) {
 	}
 	e.next = got.Next
 	f.setLoading(e, got.Loading)
-	more := got.Next < got.Bounds.Next
+	if e.end = got.Bounds.Next; f.Committed {
+		e.end = got.Bounds.Stable
+	}
+	more := got.Next < e.end
 	e.owed = more && e != f.first && (len(got.Batches) == 0 || shared < own)
 	if more && !got.Loading {
 		// Waiting cannot add to a lone partition that has met its own limit.
@@ -220,7 +231,7 @@ func (f *fetch) read(e *entry) {
 func (f *fetch) fail(e *entry, err error) {
 	f.bytes -= len(e.answer.Batches)
 	buffer.Put(e.answer.Batches)
-	e.answer, e.owed = Fetched{Partition: e.Partition, Err: err, LogStart: -1, HighWatermark: -1}, false
+	e.answer, e.owed = Fetched{Partition: e.Partition, Err: err, LogStart: -1, HighWatermark: -1, Stable: -1}, false
 	f.setLoading(e, false)
 	f.failed, f.mayBeLag = true, f.mayBeLag || mayBeLag(err)
 }

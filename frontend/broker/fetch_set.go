@@ -39,12 +39,12 @@ type entry struct {
 	// owed is set if the last fetch left it out or short for the sake of others.
 	owed bool
 	// What the client was last told.
-	logStart, highWatermark int64
+	logStart, highWatermark, stable int64
 
 	// The fetch in progress.
-	answer  Fetched
-	next    index.Offset
-	loading bool
+	answer    Fetched
+	next, end index.Offset // how far it has read, and may
+	loading   bool
 }
 
 func (b *Broker) newFetchSet() *fetchSet {
@@ -153,7 +153,7 @@ func (s *fetchSet) eachChanged(visit func(*entry)) {
 // news gives the entries whose answers tell the client something.
 func (s *fetchSet) news() (entries []*entry) {
 	for _, e := range s.queue {
-		if a := &e.answer; a.Err != nil || len(a.Batches) > 0 || a.LogStart != e.logStart || a.HighWatermark != e.highWatermark {
+		if a := &e.answer; a.Err != nil || len(a.Batches) > 0 || a.LogStart != e.logStart || a.HighWatermark != e.highWatermark || a.Stable != e.stable {
 			entries = append(entries, e)
 		}
 	}
@@ -168,11 +168,11 @@ func (s *fetchSet) settle() {
 	failedBytes := 0
 	s.filterQueue(func(e *entry) bool {
 		answer := e.answer
-		e.logStart, e.highWatermark, e.answer = answer.LogStart, answer.HighWatermark, Fetched{}
+		e.logStart, e.highWatermark, e.stable, e.answer = answer.LogStart, answer.HighWatermark, answer.Stable, Fetched{}
 		if answer.Err != nil {
 			failedBytes += failedEntryBytes + len(e.Partition.Topic.Name)
 		}
-		if !e.owed && (answer.Err != nil || e.Offset < answer.HighWatermark) {
+		if !e.owed && (answer.Err != nil || e.Offset < int64(e.end)) {
 			behind = append(behind, e)
 		}
 		return e.owed

@@ -23,6 +23,8 @@ const (
 )
 
 var (
+	// ErrUnstableOffset means that a transaction that commits the offset is still open.
+	ErrUnstableOffset = errors.New("the offset waits for a transaction; try again")
 	// ErrInvalidGroupName means that no group can have the name.
 	ErrInvalidGroupName = fmt.Errorf("a group's name has at most %d bytes", index.MaxNameSize)
 	// ErrOffsetMetadataTooLarge means that an offset came with too long a note.
@@ -82,11 +84,22 @@ type Committing struct {
 // go straight to the journal, where apply judges the committer, and so share
 // entries with whatever else is being written.
 func (c *Client) CommitOffsets(ctx context.Context, who Committer, offsets []GroupOffset) *Committing {
+	return c.submitOffsets(ctx, index.CommitOffsets{Seen: c.journal.Position()}, nil, who, offsets)
+}
+
+// StageOffsets is CommitOffsets for offsets that take effect with a transaction.
+// With enlists, they add their group to it (KIP-890).
+func (c *Client) StageOffsets(ctx context.Context, in Transactor, enlists bool, who Committer, offsets []GroupOffset) *Committing {
+	t, refused := c.receive(in)
+	return c.submitOffsets(ctx, index.CommitOffsets{Seen: t.Seen, Mode: modeOf(enlists), Transaction: t.Name, Producer: t.Producer}, refused, who, offsets)
+}
+
+func (c *Client) submitOffsets(ctx context.Context, command index.CommitOffsets, refused error, who Committer, offsets []GroupOffset) *Committing {
 	committing := &Committing{results: make([]error, len(offsets))}
-	command := index.CommitOffsets{Seen: c.journal.Position(), Serial: c.commits.Add(1)}
-	var refused error
-	command.Committer, refused = who.stored()
-	if slices.ContainsFunc(offsets, func(o GroupOffset) bool { _, _, err := c.findPartition(o.Partition); return err != nil }) {
+	if command.Serial = c.commits.Add(1); refused == nil {
+		command.Committer, refused = who.stored()
+	}
+	if slices.ContainsFunc(offsets, func(o GroupOffset) bool { return c.isUnknown(o.Partition) }) {
 		committing.err = c.journal.Barrier(ctx)
 	}
 	var session *journal.Session
@@ -134,6 +147,8 @@ type OffsetsQuery struct {
 	Committer
 	Partitions []PartitionRef
 	All        bool
+	// Stable gives ErrUnstableOffset for an offset that a transaction may yet change.
+	Stable bool
 }
 
 // GroupOffsets answers an OffsetsQuery.
@@ -169,26 +184,20 @@ func (c *Client) FetchOffsets(ctx context.Context, queries []OffsetsQuery) ([]Gr
 func (b *Broker) groupOffsets(q OffsetsQuery) (offsets []GroupOffset) {
 	if q.All {
 		for _, o := range b.index.Offsets(q.Group) {
-			offsets = append(offsets, groupOffset(PartitionRef{TopicRef{o.Topic.Name, o.Topic.UUID}, o.Partition.Number}, o.StoredOffset))
+			q.Partitions = append(q.Partitions, PartitionRef{TopicRef{o.Topic.Name, o.Topic.UUID}, o.Partition.Number})
 		}
-		return offsets
 	}
 	for _, ref := range q.Partitions {
-		var stored *index.StoredOffset
+		offset := GroupOffset{Partition: ref, Offset: -1, LeaderEpoch: -1}
 		_, partition, err := b.findPartition(ref)
-		if err == nil {
-			stored = b.index.Offset(q.Group, partition)
+		if err == nil && q.Stable && b.index.Unstable(q.Group, partition) {
+			err = ErrUnstableOffset
 		}
-		offset := groupOffset(ref, stored)
+		if stored := b.index.Offset(q.Group, partition); err == nil && stored != nil {
+			offset.Offset, offset.LeaderEpoch, offset.Metadata = int64(stored.Offset), stored.LeaderEpoch, stored.Metadata
+		}
 		offset.Err = err
 		offsets = append(offsets, offset)
 	}
 	return offsets
-}
-
-func groupOffset(ref PartitionRef, stored *index.StoredOffset) GroupOffset {
-	if stored == nil {
-		return GroupOffset{Partition: ref, Offset: -1, LeaderEpoch: -1}
-	}
-	return GroupOffset{Partition: ref, Offset: int64(stored.Offset), LeaderEpoch: stored.LeaderEpoch, Metadata: stored.Metadata}
 }

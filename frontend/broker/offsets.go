@@ -26,6 +26,7 @@ const parallelSeeks = 16
 type OffsetQuery struct {
 	Partition PartitionRef
 	Time      int64
+	Committed bool // look no further than the stable offset
 }
 
 // FoundOffset answers an OffsetQuery. Offset is -1 if there is no such record,
@@ -70,6 +71,9 @@ func (b *Broker) findOffset(ctx context.Context, q OffsetQuery) (FoundOffset, er
 	for {
 		bounds, err := b.index.Bounds(p)
 		var found FoundOffset
+		if q.Committed {
+			bounds.Next = bounds.Stable
+		}
 		switch {
 		case err != nil:
 		case q.Time == Latest:
@@ -80,6 +84,9 @@ func (b *Broker) findOffset(ctx context.Context, q OffsetQuery) (FoundOffset, er
 			found, err = b.findNewest(ctx, p, bounds.Start)
 		default:
 			found, err = b.findTime(ctx, p, bounds.Start, q.Time)
+		}
+		if q.Committed && q.Time != Latest && q.Time != Earliest && found.Offset >= int64(bounds.Stable) {
+			found = notFound
 		}
 		if !errors.Is(err, index.ErrOffsetOutOfRange) { // trimmed while we looked
 			return found, err
@@ -148,6 +155,9 @@ func (b *Broker) scan(ctx context.Context, p index.Partition, from, next index.O
 	return nil
 }
 
+// ErrOnlyCompacted means that a topic's cleanup.policy lets no records be cut off.
+var ErrOnlyCompacted = errors.New("the topic is compacted; add delete to its cleanup.policy to delete records")
+
 // Cut asks that a partition's records before an offset be deleted; Latest
 // stands for its end.
 type Cut struct {
@@ -164,7 +174,10 @@ func (c *Client) DeleteRecords(ctx context.Context, cuts []Cut) ([]FoundOffset, 
 	var known []index.Cut
 	var slots []int
 	for i, cut := range cuts {
-		_, p, err := c.findPartition(cut.Partition)
+		topic, p, err := c.findPartition(cut.Partition)
+		if err == nil && topic.Policy.OnlyCompacts() {
+			err = ErrOnlyCompacted
+		}
 		if results[i] = (FoundOffset{err, -1, -1}); err == nil {
 			known, slots = append(known, index.Cut{Partition: p, Start: index.Offset(cut.Offset)}), append(slots, i)
 		}

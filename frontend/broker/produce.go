@@ -2,20 +2,19 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"slices"
 
+	"varve/storage/journal"
 	"varve/tiering"
 )
-
-// ErrNoTransaction means that a batch belongs to a transaction that was never begun.
-var ErrNoTransaction = errors.New("the batch is transactional, but its producer has no open transaction")
 
 // Records is what a producer sent for one partition.
 type Records struct {
 	Partition PartitionRef
 	// Batch is not copied. It must stay untouched until Produced.Wait returns.
 	Batch []byte
+	// Enlists lets a transactional batch add its partition to the transaction (KIP-890).
+	Enlists bool
 }
 
 // Appended is the answer for one partition.
@@ -42,7 +41,8 @@ type Produced struct {
 // earlier ones. It blocks only for back-pressure. Wait must be called.
 func (c *Client) Produce(ctx context.Context, records []Records) *Produced {
 	p := &Produced{broker: c.Broker, results: make([]Appended, len(records))}
-	if slices.ContainsFunc(records, c.isForUnknownPartition) {
+	seen := c.journal.Position()
+	if slices.ContainsFunc(records, func(r Records) bool { return c.isUnknown(r.Partition) }) {
 		p.err = c.journal.Barrier(ctx)
 	}
 	if p.err == nil && c.writer == nil {
@@ -53,7 +53,7 @@ func (c *Client) Produce(ctx context.Context, records []Records) *Produced {
 	}
 	p.accepted, p.slots = make([]tiering.Append, 0, len(records)), make([]int, 0, len(records))
 	for i, r := range records {
-		accepted, err := c.accept(r)
+		accepted, err := c.accept(r, seen)
 		if p.results[i] = (Appended{Err: err, Offset: -1, LogStart: -1}); err == nil {
 			p.accepted, p.slots = append(p.accepted, accepted), append(p.slots, i)
 		}
@@ -64,21 +64,17 @@ func (c *Client) Produce(ctx context.Context, records []Records) *Produced {
 	return p
 }
 
-func (c *Client) isForUnknownPartition(r Records) bool {
-	_, _, err := c.findPartition(r.Partition)
-	return err != nil
-}
-
-func (c *Client) accept(r Records) (tiering.Append, error) {
+func (c *Client) accept(r Records, seen journal.Position) (tiering.Append, error) {
 	topic, partition, err := c.findPartition(r.Partition)
 	if err != nil {
 		return tiering.Append{}, err
 	}
 	b, err := admitBatch(r.Batch, topic.Policy)
+	accepted := tiering.Append{Partition: partition, Batch: b}
 	if err == nil && b.Transactional() {
-		err = ErrNoTransaction
+		accepted.Mode, accepted.Seen = modeOf(r.Enlists), seen
 	}
-	return tiering.Append{Partition: partition, Batch: b}, err
+	return accepted, err
 }
 
 // Wait gives one answer for each of the Records, once they are in shared storage

@@ -13,12 +13,12 @@ import (
 // it in place if the topic keeps log-append time.
 func admitBatch(records []byte, policy index.Policy) (batch.Batch, error) {
 	now := time.Now().UnixMilli()
+	rules := batch.Rules{Window: batch.AnyTime, NeedKeys: policy.Compacts}
 	if !policy.LogAppendTime {
-		allowed := batch.Window{Earliest: now - policy.MaxBehindMillis, Latest: now + min(policy.MaxAheadMillis, math.MaxInt64-now)}
-		return batch.ValidateWithin(records, int(policy.MaxBatchBytes), allowed)
+		rules.Window = batch.Window{Earliest: now - policy.MaxBehindMillis, Latest: now + min(policy.MaxAheadMillis, math.MaxInt64-now)}
 	}
-	b, err := batch.Validate(records, int(policy.MaxBatchBytes))
-	if err == nil {
+	b, err := batch.ValidateWithin(records, int(policy.MaxBatchBytes), rules)
+	if err == nil && policy.LogAppendTime {
 		b.StampAppendTime(now)
 	}
 	return b, err

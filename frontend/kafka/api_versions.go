@@ -4,6 +4,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+const transactionFeature = "transaction.version"
+
 // apiVersions answers ApiVersions from the version table.
 //
 //	v3 flexible, but for the response's header · v5 the client may say which cluster and broker it expects
@@ -28,5 +30,9 @@ func (c *call) listAPIs(version int16, err error) kmsg.Response {
 	for _, a := range c.apis {
 		resp.ApiKeys = append(resp.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: int16(a.key), MinVersion: a.min, MaxVersion: a.max})
 	}
+	// Clients use KIP-890 only if this feature says that the whole cluster has it.
+	resp.SupportedFeatures = []kmsg.ApiVersionsResponseSupportedFeature{{Name: transactionFeature, MinVersion: 2, MaxVersion: 2}}
+	resp.FinalizedFeatures = []kmsg.ApiVersionsResponseFinalizedFeature{{Name: transactionFeature, MinVersionLevel: 2, MaxVersionLevel: 2}}
+	resp.FinalizedFeaturesEpoch = 1
 	return resp
 }

@@ -53,6 +53,13 @@ var versionChecks = map[kmsg.Key]func(c *client, v int16, in topic){
 	kmsg.ConsumerGroupHeartbeat: checkConsumerGroupHeartbeat,
 	kmsg.ConsumerGroupDescribe:  checkConsumerGroupDescribe,
 
+	kmsg.AddPartitionsToTxn:   checkAddPartitionsToTxn,
+	kmsg.AddOffsetsToTxn:      checkAddOffsetsToTxn,
+	kmsg.EndTxn:               checkEndTxn,
+	kmsg.TxnOffsetCommit:      checkTxnOffsetCommit,
+	kmsg.DescribeTransactions: checkDescribeTransactions,
+	kmsg.ListTransactions:     checkListTransactions,
+
 	kmsg.Produce: func(c *client, v int16, in topic) {
 		p := produced(c.do(produceRequest(v, in, oneRecord())))[0]
 		if v < 3 {

@@ -85,7 +85,7 @@ func narrowConfigs(configs []describedConfig, names []string, req *kmsg.Describe
 
 var configTypes = map[index.SettingType]kmsg.ConfigType{
 	index.BoolSetting: kmsg.ConfigTypeBoolean, index.StringSetting: kmsg.ConfigTypeString, index.ListSetting: kmsg.ConfigTypeList,
-	index.Int32Setting: kmsg.ConfigTypeInt, index.Int64Setting: kmsg.ConfigTypeLong,
+	index.Int32Setting: kmsg.ConfigTypeInt, index.Int64Setting: kmsg.ConfigTypeLong, index.DoubleSetting: kmsg.ConfigTypeDouble,
 }
 
 // topicConfigs lists, as synonyms, where each value could come from, the winner first.

@@ -25,7 +25,7 @@ func (c *call) describeProducers(req *kmsg.DescribeProducersRequest) (kmsg.Respo
 		for _, p := range result.Producers {
 			a.ActiveProducers = append(a.ActiveProducers, kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
 				ProducerID: p.ID, ProducerEpoch: int32(p.Epoch), LastSequence: p.LastSequence, LastTimestamp: p.MaxTimestamp,
-				CoordinatorEpoch: -1, CurrentTxnStartOffset: -1,
+				CoordinatorEpoch: -1, CurrentTxnStartOffset: int64(p.OpenSince),
 			})
 		}
 		if i == 0 || refs[i].Topic != refs[i-1].Topic {

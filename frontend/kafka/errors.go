@@ -14,7 +14,11 @@ import (
 
 // Refusals that only Kafka's protocol has.
 var (
-	errNoCoordinator     = errors.New("this broker coordinates only consumer groups")
+	errNoCoordinator     = errors.New("there are no share groups")
+	errNotAttempted      = errors.New("not attempted, because of another partition")
+	errTransactionalID   = errors.New("unknown transactional id")
+	errPattern           = errors.New("invalid regular expression")
+	errResend            = errors.New("the batch came before its transaction was known here; send it again")
 	errVersion           = errors.New("this version of the request cannot ask for that")
 	errRequest           = errors.New("invalid request")
 	errOtherCluster      = errors.New("this broker belongs to another cluster")
@@ -59,7 +63,19 @@ var errorCodes = []struct {
 	{index.ErrMalformed, kerr.InvalidRequest},
 	{broker.ErrInvalidTopicName, kerr.InvalidTopicException},
 	{broker.ErrInvalidPartitions, kerr.InvalidPartitions},
-	{broker.ErrNoTransaction, kerr.InvalidTxnState},
+	{index.ErrUnknownProducer, kerr.InvalidProducerIDMapping},
+	{index.ErrFenced, kerr.ProducerFenced},
+	{index.ErrTransactionState, kerr.InvalidTxnState},
+	{index.ErrConcurrent, kerr.ConcurrentTransactions},
+	{index.ErrTooManyTransactions, kerr.PolicyViolation},
+	{broker.ErrInvalidTransactionalID, kerr.InvalidRequest},
+	{broker.ErrTransactionTimeout, kerr.InvalidTransactionTimeout},
+	{broker.ErrUnstableOffset, kerr.UnstableOffsetCommit},
+	{broker.ErrOnlyCompacted, kerr.PolicyViolation},
+	{errNotAttempted, kerr.OperationNotAttempted},
+	{errTransactionalID, kerr.TransactionalIDNotFound},
+	{errPattern, kerr.InvalidRegularExpression},
+	{errResend, kerr.NotEnoughReplicas}, // the one that every producer retries
 	{batch.ErrCorrupt, kerr.CorruptMessage},
 	{batch.ErrInvalid, kerr.InvalidRecord},
 	{batch.ErrTooLarge, kerr.MessageTooLarge},
@@ -111,6 +127,15 @@ func (c *call) explain(err error) (int16, *string) {
 func byID(err error, id [16]byte) error {
 	if id != [16]byte{} && errors.Is(err, index.ErrUnknownTopic) {
 		return errTopicID
+	}
+	return err
+}
+
+// fencedSince gives a fenced producer the older error before the version that
+// brought PRODUCER_FENCED.
+func fencedSince(first, version int16, err error) error {
+	if version < first && errors.Is(err, index.ErrFenced) {
+		return index.ErrStaleProducerEpoch
 	}
 	return err
 }

@@ -9,8 +9,9 @@ import (
 	"varve/protocol/batch"
 )
 
-// fetch answers Fetch. With no transactions, both isolation levels read to the
-// high watermark.
+const readCommitted = 1 // an isolation level
+
+// fetch answers Fetch.
 //
 //	v4 v2 batches · v5 log start · v7 sessions · v9 leader epoch · v10 zstd ·
 //	v12 flexible · v13 topic ids · v14-v18 fields for replicas only
@@ -47,18 +48,21 @@ func (c *call) fetch() error {
 func (c *call) fetchedPartition(result broker.Fetched) (a kmsg.FetchResponseTopicPartition, records []byte) {
 	ref := result.Partition
 	if c.header.Version < 10 && hasZstd(result.Batches) {
-		result = broker.Fetched{Err: errZstd, LogStart: -1, HighWatermark: -1}
+		result = broker.Fetched{Err: errZstd, LogStart: -1, HighWatermark: -1, Stable: -1}
 	}
 	a.Default()
 	a.Partition, a.ErrorCode = ref.Number, c.code(byID(result.Err, ref.Topic.UUID))
-	a.HighWatermark, a.LastStableOffset, a.LogStartOffset = result.HighWatermark, result.HighWatermark, result.LogStart
+	a.HighWatermark, a.LastStableOffset, a.LogStartOffset = result.HighWatermark, result.Stable, result.LogStart
+	for _, abort := range result.Aborts {
+		a.AbortedTransactions = append(a.AbortedTransactions, kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: abort.ProducerID, FirstOffset: int64(abort.First)})
+	}
 	return a, result.Batches
 }
 
 func translateFetch(req *kmsg.FetchRequest, incremental bool) broker.FetchRequest {
 	f := broker.FetchRequest{
 		Incremental: incremental, MinBytes: int(req.MinBytes), MaxBytes: int(req.MaxBytes),
-		MaxWait: time.Duration(req.MaxWaitMillis) * time.Millisecond,
+		MaxWait: time.Duration(req.MaxWaitMillis) * time.Millisecond, Committed: req.IsolationLevel == readCommitted,
 	}
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {

@@ -14,7 +14,7 @@ const (
 )
 
 // findCoordinator answers FindCoordinator. Any frontend takes any group's
-// requests, so keys are only spread over the advertised addresses.
+// or transaction's requests, so keys are only spread over the advertised addresses.
 //
 //	v1 key type and error message · v3 flexible · v4 several keys
 func (c *call) findCoordinator(req *kmsg.FindCoordinatorRequest) (kmsg.Response, error) {
@@ -32,10 +32,10 @@ func (c *call) findCoordinator(req *kmsg.FindCoordinatorRequest) (kmsg.Response,
 func (c *call) coordinatorOf(kind int8, key string) kmsg.FindCoordinatorResponseCoordinator {
 	found := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1}
 	switch kind {
-	case groupKey:
+	case groupKey, transactionKey:
 		i := int(crc32.ChecksumIEEE([]byte(key)) % uint32(len(c.advertise)))
 		found.NodeID, found.Host, found.Port = nodeID(i), c.advertise[i].Host, c.advertise[i].Port
-	case transactionKey, shareKey:
+	case shareKey:
 		found.ErrorCode, found.ErrorMessage = c.explain(errNoCoordinator)
 	default:
 		found.ErrorCode, found.ErrorMessage = c.explain(errRequest)

@@ -1,24 +1,31 @@
 package kafka
 
 import (
+	"time"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"varve/frontend/broker"
+	"varve/index"
 )
 
-// initProducerID answers InitProducerId for idempotent producers. As in Kafka,
-// each request gets a new id at epoch 0, whatever id the client had.
+// initProducerID answers InitProducerId. As in Kafka, a producer that is only
+// idempotent gets a new id at epoch 0, whatever id it had.
 //
-//	v2 flexible · v3 the client's present id and epoch
-func (c *call) initProducerID(req *kmsg.InitProducerIDRequest) (kmsg.Response, error) {
-	var refusal error
+//	v2 flexible · v3 the client's present id and epoch · v4 PRODUCER_FENCED
+func (c *call) initProducerID(req *kmsg.InitProducerIDRequest) (_ kmsg.Response, err error) {
+	had := index.ProducerRef{ID: req.ProducerID, Epoch: req.ProducerEpoch}
+	var grant broker.Grant
 	switch {
-	case (req.ProducerID == -1) != (req.ProducerEpoch == -1), req.TransactionalID != nil && *req.TransactionalID == "":
-		refusal = errRequest
-	case req.TransactionalID != nil:
-		refusal = errNoCoordinator
+	case (had.ID == -1) != (had.Epoch == -1):
+		grant = broker.Grant{Producer: index.NoProducer, Err: errRequest}
+	case req.TransactionalID == nil:
+		grant.Producer.ID, err = c.client.NewProducerID(c.link.Context)
+	default:
+		timeout := time.Duration(req.TransactionTimeoutMillis) * time.Millisecond
+		grant, err = c.client.InitTransactions(c.link.Context, broker.Transactor{ID: *req.TransactionalID, Producer: had}, timeout)
 	}
-	if refusal != nil {
-		return &kmsg.InitProducerIDResponse{Version: req.Version, ErrorCode: c.code(refusal), ProducerID: -1, ProducerEpoch: -1}, nil
-	}
-	id, err := c.client.NewProducerID(c.link.Context)
-	return &kmsg.InitProducerIDResponse{Version: req.Version, ProducerID: id}, err
+	return &kmsg.InitProducerIDResponse{
+		Version: req.Version, ErrorCode: c.code(fencedSince(4, req.Version, grant.Err)), ProducerID: grant.Producer.ID, ProducerEpoch: grant.Producer.Epoch,
+	}, err
 }

@@ -27,7 +27,7 @@ func (c *call) listOffsets(req *kmsg.ListOffsetsRequest) (kmsg.Response, error) 
 	var queries []broker.OffsetQuery
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
-			q := broker.OffsetQuery{Partition: partitionRef(t.Topic, [16]byte{}, p.Partition), Time: p.Timestamp}
+			q := broker.OffsetQuery{Partition: partitionRef(t.Topic, [16]byte{}, p.Partition), Time: p.Timestamp, Committed: req.IsolationLevel == readCommitted}
 			if q.Time <= earliestLocal {
 				q.Time = broker.Earliest
 			}

@@ -17,18 +17,13 @@ import (
 //	v9 member epoch · v10 topic ids
 func (c *call) offsetCommit() error {
 	req := c.request.(*kmsg.OffsetCommitRequest)
-	who := broker.Committer{Group: req.Group, Member: req.MemberID, Epoch: req.Generation}
-	if req.InstanceID != nil {
-		who.Instance = *req.InstanceID
-	}
+	who := broker.Committer{Group: req.Group, Member: req.MemberID, Instance: orEmpty(req.InstanceID), Epoch: req.Generation}
 	var offsets []broker.GroupOffset
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
-			offset := broker.GroupOffset{Partition: partitionRef(t.Topic, t.TopicID, p.Partition), Offset: p.Offset, LeaderEpoch: p.LeaderEpoch}
-			if p.Metadata != nil {
-				offset.Metadata = *p.Metadata
-			}
-			offsets = append(offsets, offset)
+			offsets = append(offsets, broker.GroupOffset{
+				Partition: partitionRef(t.Topic, t.TopicID, p.Partition), Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: orEmpty(p.Metadata),
+			})
 		}
 	}
 	committing := c.client.CommitOffsets(c.link.Context, who, offsets)

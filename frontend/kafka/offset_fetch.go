@@ -11,7 +11,7 @@ import (
 // offsetFetch answers OffsetFetch. A partition with no committed offset, even one
 // that does not exist, gets -1 and no error.
 //
-//	v2 null topics mean all · v5 leader epoch · v6 flexible · v8 several groups ·
+//	v2 null topics mean all · v5 leader epoch · v6 flexible · v7 only stable offsets · v8 several groups ·
 //	v9 member epoch · v10 topic ids
 func (c *call) offsetFetch(req *kmsg.OffsetFetchRequest) (kmsg.Response, error) {
 	groups := req.Groups
@@ -20,10 +20,8 @@ func (c *call) offsetFetch(req *kmsg.OffsetFetchRequest) (kmsg.Response, error) 
 	}
 	queries := make([]broker.OffsetsQuery, len(groups))
 	for i, g := range groups {
-		queries[i] = broker.OffsetsQuery{Committer: broker.Committer{Group: g.Group, Epoch: g.MemberEpoch}, All: g.Topics == nil}
-		if g.MemberID != nil {
-			queries[i].Member = *g.MemberID
-		}
+		queries[i] = broker.OffsetsQuery{Committer: broker.Committer{Group: g.Group, Epoch: g.MemberEpoch}, All: g.Topics == nil, Stable: req.RequireStable}
+		queries[i].Member = orEmpty(g.MemberID)
 		for _, t := range g.Topics {
 			for _, number := range t.Partitions {
 				queries[i].Partitions = append(queries[i].Partitions, partitionRef(t.Topic, t.TopicID, number))
@@ -53,7 +51,7 @@ func (c *call) offsetsByTopic(offsets []broker.GroupOffset) (topics []kmsg.Offse
 			topics = append(topics, kmsg.OffsetFetchResponseGroupTopic{Topic: ref.Name, TopicID: ref.UUID})
 		}
 		row := kmsg.OffsetFetchResponseGroupTopicPartition{Partition: o.Partition.Number, Offset: o.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: &o.Metadata}
-		if err := byID(o.Err, ref.UUID); errors.Is(err, errTopicID) {
+		if err := byID(o.Err, ref.UUID); errors.Is(err, errTopicID) || errors.Is(err, broker.ErrUnstableOffset) {
 			row.ErrorCode = c.code(err)
 		}
 		topic := &topics[len(topics)-1]

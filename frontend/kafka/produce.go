@@ -2,11 +2,13 @@ package kafka
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"varve/frontend/broker"
+	"varve/index"
 	"varve/protocol/batch"
 )
 
@@ -22,7 +24,7 @@ const (
 // connection, which makes the client refresh its metadata.
 //
 //	v0-v2 refused: older message formats · v5 log start · v7 zstd ·
-//	v8 error message · v9 flexible · v13 topic ids
+//	v8 error message · v9 flexible · v12 joins its transaction (KIP-890) · v13 topic ids
 func (c *call) produce() error {
 	req := c.request.(*kmsg.ProduceRequest)
 	count := 0
@@ -48,7 +50,7 @@ func (c *call) produce() error {
 		for _, t := range req.Topics {
 			for _, part := range t.Partitions {
 				if !zstdTooEarly(req.Version, part.Records) {
-					records = append(records, broker.Records{Partition: partitionRef(t.Topic, t.TopicID, part.Partition), Batch: part.Records})
+					records = append(records, broker.Records{Partition: partitionRef(t.Topic, t.TopicID, part.Partition), Batch: part.Records, Enlists: req.Version >= 12})
 				}
 			}
 		}
@@ -101,6 +103,9 @@ func (p *pendingProduce) answer() (err error) {
 			result := broker.Appended{Err: cmp.Or(p.refusal, errZstd), Offset: -1, LogStart: -1}
 			if p.refusal == nil && !zstdTooEarly(req.Version, part.Records) {
 				result, results = results[0], results[1:]
+			}
+			if errors.Is(result.Err, index.ErrConcurrent) {
+				result.Err = errResend
 			}
 			a := &answers[j]
 			a.Default()

@@ -100,8 +100,8 @@ func TestOneBadChangeRefusesAll(t *testing.T) {
 		in := c.create("t", 1)
 		for want, changes := range map[*kerr.Error][]configChange{
 			kerr.InvalidConfig: {
-				set("no.such", "1"), set("retention.bytes", "much"), set("min.compaction.lag.ms", "1"),
-				with(kmsg.IncrementalAlterConfigOpAppend, set("cleanup.policy", "compact")),
+				set("no.such", "1"), set("retention.bytes", "much"), set("max.decompressed.message.bytes", "1"),
+				with(kmsg.IncrementalAlterConfigOpAppend, set("cleanup.policy", "shred")),
 				with(kmsg.IncrementalAlterConfigOpAppend, set("retention.bytes", "1")),
 			},
 			kerr.InvalidRequest: {set("retention.ms", "2"), {Name: "flush.ms"}, with(9, set("flush.ms", "1"))},

@@ -64,7 +64,8 @@ func TestQuietPartitionsExtentsGrowWithTheLogarithmOfAge(t *testing.T) {
 		ix, _, err := index.Open(state, zap.NewNop())
 		must(t, err)
 		defer func() { must(t, ix.Close(nil)) }()
-		extents, _, err := ix.Locate(nil, ix.Topic("t").Partition(0), 0, 1<<30)
+		found, err := ix.Locate(nil, ix.Topic("t").Partition(0), 0, 1<<30, false)
+		extents := found.Extents
 		must(t, err)
 		within(t, "extents", len(extents), 1, most)
 	})

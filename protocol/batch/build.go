@@ -1,15 +1,8 @@
 package batch
 
 import (
-	"bytes"
 	"encoding/binary"
-	"fmt"
-	"io"
-
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/snappy"
-	"github.com/klauspost/compress/zstd"
-	"github.com/pierrec/lz4/v4"
+	"math"
 )
 
 // BuildOptions shape a batch. The zero value gives an uncompressed batch from
@@ -21,43 +14,93 @@ type BuildOptions struct {
 	ProducerEpoch int16
 	BaseSequence  int32
 	Idempotent    bool
+	Transactional bool
+	// LogAppendTime says that the records' one timestamp is the broker's.
+	LogAppendTime bool
+
+	control bool
 }
 
 // Build encodes records as a batch at base offset 0. It numbers them in order
 // and ignores their Offset. It panics on a codec that this package does not define.
 func Build(records []Record, o BuildOptions) Batch {
+	var b Builder
+	for i, r := range records {
+		b.Add(r, int32(i))
+	}
+	return b.Finish(nil, int32(len(records)), o)
+}
+
+// MarkerSize is the size of what Marker gives.
+const MarkerSize = HeaderSize + 17
+
+// Marker builds the control batch that ends a producer's transaction.
+func Marker(producerID int64, epoch int16, commit bool, timestamp int64) Batch {
+	key := []byte{0, 0, 0, 0} // a version, and the type
+	if commit {
+		key[3] = 1
+	}
+	value := make([]byte, 6) // a version, and the coordinator's epoch
+	return Build([]Record{{Timestamp: timestamp, Key: key, Value: value}}, BuildOptions{
+		ProducerID: producerID, ProducerEpoch: epoch, BaseSequence: -1, Idempotent: true, Transactional: true, control: true,
+	})
+}
+
+// MaxSpan is the most offsets that one batch can cover.
+const MaxSpan = math.MaxInt32
+
+// Builder encodes batches, one after another, reusing its memory.
+type Builder struct {
+	records, fields []byte
+	count           int32
+	first, latest   int64 // timestamps
+	compressor
+}
+
+// Add appends a record at a distance from the batch's base offset. Distances
+// must ascend.
+func (b *Builder) Add(r Record, offsetDelta int32) {
+	if b.count == 0 {
+		b.first, b.latest = r.Timestamp, r.Timestamp
+	}
+	b.fields = appendFields(b.fields[:0], r, r.Timestamp-b.first, int64(offsetDelta))
+	b.records, b.count, b.latest = appendBytes(b.records, b.fields), b.count+1, max(b.latest, r.Timestamp)
+}
+
+// Len is the size of the records added so far, before compression.
+func (b *Builder) Len() int { return len(b.records) }
+
+// Finish gives the batch, at base offset 0 and covering span offsets, in dst's
+// memory. It leaves the builder empty.
+func (b *Builder) Finish(dst []byte, span int32, o BuildOptions) Batch {
 	if !o.Idempotent {
 		o.ProducerID, o.ProducerEpoch, o.BaseSequence = -1, -1, -1
 	}
-	base := int64(-1)
-	if len(records) > 0 {
-		base = records[0].Timestamp
+	if b.count == 0 {
+		b.first, b.latest = noTimestamp, noTimestamp
 	}
-	latest := base
-	b := make(Batch, HeaderSize)
-	var fields []byte
-	for i, r := range records {
-		latest = max(latest, r.Timestamp)
-		fields = appendFields(fields[:0], r, r.Timestamp-base, int64(i))
-		b = appendBytes(b, fields)
-	}
-	if o.Codec != None {
-		b = append(b[:HeaderSize], compress(o.Codec, b[HeaderSize:])...)
+	out := Batch(b.compress(append(dst[:0], make([]byte, HeaderSize)...), o.Codec, b.records))
+	attributes := uint16(o.Codec)
+	for bit, set := range map[uint16]bool{logAppendTimeBit: o.LogAppendTime, transactionalBit: o.Transactional, controlBit: o.control} {
+		if set {
+			attributes |= bit
+		}
 	}
 
 	be := binary.BigEndian
-	b.Place(0)
-	be.PutUint32(b[atLength:], uint32(len(b)-atLeaderEpoch))
-	b[atMagic] = magic
-	be.PutUint16(b[atAttributes:], uint16(o.Codec))
-	be.PutUint32(b[atLastDelta:], uint32(len(records)-1))
-	be.PutUint64(b[atBaseTimestamp:], uint64(base))
-	be.PutUint64(b[atProducerID:], uint64(o.ProducerID))
-	be.PutUint16(b[atProducerEpoch:], uint16(o.ProducerEpoch))
-	be.PutUint32(b[atBaseSequence:], uint32(o.BaseSequence))
-	be.PutUint32(b[atCount:], uint32(len(records)))
-	b.seal(latest)
-	return b
+	out.Place(0)
+	be.PutUint32(out[atLength:], uint32(len(out)-atLeaderEpoch))
+	out[atMagic] = magic
+	be.PutUint16(out[atAttributes:], attributes)
+	be.PutUint32(out[atLastDelta:], uint32(span-1))
+	be.PutUint64(out[atBaseTimestamp:], uint64(b.first))
+	be.PutUint64(out[atProducerID:], uint64(o.ProducerID))
+	be.PutUint16(out[atProducerEpoch:], uint16(o.ProducerEpoch))
+	be.PutUint32(out[atBaseSequence:], uint32(o.BaseSequence))
+	be.PutUint32(out[atCount:], uint32(b.count))
+	out.seal(b.latest)
+	b.records, b.count = b.records[:0], 0
+	return out
 }
 
 func appendFields(dst []byte, r Record, timestampDelta, offsetDelta int64) []byte {
@@ -79,37 +122,4 @@ func appendBytes(dst, b []byte) []byte {
 		return binary.AppendVarint(dst, -1)
 	}
 	return append(binary.AppendVarint(dst, int64(len(b))), b...)
-}
-
-func compress(codec Codec, plain []byte) []byte {
-	var out bytes.Buffer
-	var w io.WriteCloser
-	switch codec {
-	case Snappy:
-		return snappy.Encode(nil, plain)
-	case Gzip:
-		w = gzip.NewWriter(&out)
-	case LZ4:
-		lw := lz4.NewWriter(&out)
-		must(lw.Apply(lz4.BlockSizeOption(lz4.Block64Kb)))
-		w = lw
-	case Zstd:
-		zw, err := zstd.NewWriter(&out, zstd.WithEncoderConcurrency(1),
-			zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithLowerEncoderMem(true))
-		must(err)
-		w = zw
-	default:
-		must(fmt.Errorf("%w: %s", ErrCodec, codec))
-	}
-	_, err := w.Write(plain)
-	must(err)
-	must(w.Close())
-	return out.Bytes()
-}
-
-// must is for codecs that have constant options and write to memory.
-func must(err error) {
-	if err != nil {
-		panic(fmt.Errorf("batch: %w", err))
-	}
 }

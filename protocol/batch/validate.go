@@ -15,7 +15,7 @@ import (
 // A wrong max timestamp is corrected in place, as Kafka does, because some
 // producers leave it unset and searching by time depends on it.
 func Validate(records []byte, maxBytes int) (Batch, error) {
-	return ValidateWithin(records, maxBytes, AnyTime)
+	return ValidateWithin(records, maxBytes, Rules{Window: AnyTime})
 }
 
 // Window is the timestamps from Earliest to Latest, both included.
@@ -27,8 +27,14 @@ var AnyTime = Window{math.MinInt64, math.MaxInt64}
 // noTimestamp marks a record that has none. Every window admits it.
 const noTimestamp = -1
 
-// ValidateWithin is Validate, and also refuses timestamps outside a window.
-func ValidateWithin(records []byte, maxBytes int, allowed Window) (Batch, error) {
+// Rules is what a topic asks of each record.
+type Rules struct {
+	Window
+	NeedKeys bool
+}
+
+// ValidateWithin is Validate, and also refuses records that break a topic's rules.
+func ValidateWithin(records []byte, maxBytes int, allowed Rules) (Batch, error) {
 	b, err := only(records)
 	if err != nil {
 		return nil, err
@@ -92,7 +98,7 @@ func (b Batch) checkHeader() error {
 }
 
 // checkRecords walks every record and returns the latest timestamp.
-func (b Batch) checkRecords(allowed Window) (int64, error) {
+func (b Batch) checkRecords(allowed Rules) (int64, error) {
 	s := scanner{rest: b[HeaderSize:]}
 	if b.Codec() != None {
 		out, turn, err := decompress(b.Codec(), s.rest)
@@ -111,6 +117,9 @@ func (b Batch) checkRecords(allowed Window) (int64, error) {
 		}
 		if r.Offset != i {
 			return 0, fmt.Errorf("%w: record %d has offset delta %d", ErrInvalid, i, r.Offset)
+		}
+		if allowed.NeedKeys && r.Key == nil {
+			return 0, fmt.Errorf("%w: record %d has no key, which a compacted topic needs", ErrInvalid, i)
 		}
 		at := base + r.Timestamp
 		if (at < allowed.Earliest || at > allowed.Latest) && at != noTimestamp {

@@ -26,10 +26,12 @@ const (
 	Uploaded
 	// Archive is written by a merge, sorted by partition.
 	Archive
+	// Marker is the end of a transaction, which no object holds until it is merged.
+	Marker
 )
 
 // Folders gives the bucket's folder for each kind that is an object of its own.
-var Folders = [...]string{Uploaded: "segments/", Archive: "archives/"}
+var Folders = [...]string{Uploaded: "segments/", Archive: "archives/", Marker: ""}
 
 // ID names a segment. An inline one has no owner, and its number is its position.
 type ID struct {
@@ -71,7 +73,7 @@ func (id *ID) CodeAfter(c *codec.Codec, before ID) {
 	codec.Uint(c, &id.Kind)
 	codec.Delta(c, &id.Owner, before.Owner)
 	codec.Delta(c, &id.Number, before.Number)
-	if id.Kind > Archive {
+	if id.Kind > Marker {
 		c.Fail("segment kind %d", id.Kind)
 	}
 }

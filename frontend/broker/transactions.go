@@ -1,0 +1,166 @@
+package broker
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"varve/index"
+)
+
+// MaxTransactionTimeout is the longest that a transaction may ask to stay open.
+const MaxTransactionTimeout = 15 * time.Minute
+
+var (
+	// ErrInvalidTransactionalID means that no producer can have the id.
+	ErrInvalidTransactionalID = fmt.Errorf("a transactional id has 1 to %d bytes", index.MaxNameSize)
+	// ErrTransactionTimeout means that a timeout is not positive, or is too long.
+	ErrTransactionTimeout = fmt.Errorf("a transaction's timeout is from 1 ms to %s", MaxTransactionTimeout)
+)
+
+// Transactor is who makes a request about a transaction.
+type Transactor struct {
+	ID       string // the transactional id
+	Producer index.ProducerRef
+}
+
+// Grant is a producer's id and epoch from now on, or why it has none.
+type Grant struct {
+	Producer index.ProducerRef
+	Err      error
+}
+
+// receive notes the position at which a request came. Nothing may wait before it.
+func (c *Client) receive(who Transactor) (index.Transactor, error) {
+	if who.ID == "" || len(who.ID) > index.MaxNameSize {
+		return index.Transactor{}, ErrInvalidTransactionalID
+	}
+	return index.Transactor{Name: index.Name(who.ID), Producer: who.Producer, Seen: c.journal.Position()}, nil
+}
+
+// InitTransactions gives a transactional id to a producer, fencing any other.
+func (c *Client) InitTransactions(ctx context.Context, who Transactor, timeout time.Duration) (Grant, error) {
+	transactor, refused := c.receive(who)
+	if refused == nil && (timeout <= 0 || timeout > MaxTransactionTimeout) {
+		refused = ErrTransactionTimeout
+	}
+	return c.grant(ctx, refused, func(spare int64) index.Command[*index.Granted] {
+		return &index.InitProducer{Transactor: transactor, TimeoutMillis: int32(timeout.Milliseconds()), Spare: spare}
+	})
+}
+
+// EndTransaction commits or aborts, in one command. With newEpoch the producer
+// goes on in the epoch that is granted.
+func (c *Client) EndTransaction(ctx context.Context, who Transactor, commit, newEpoch bool) (Grant, error) {
+	transactor, refused := c.receive(who)
+	return c.grant(ctx, refused, func(spare int64) index.Command[*index.Granted] {
+		return &index.EndTransaction{Transactor: transactor, Commit: commit, NewEpoch: newEpoch, Spare: spare}
+	})
+}
+
+func (c *Client) grant(ctx context.Context, refused error, command func(spare int64) index.Command[*index.Granted]) (Grant, error) {
+	if refused != nil {
+		return Grant{index.NoProducer, refused}, nil
+	}
+	spare, err := c.NewProducerID(ctx)
+	if err != nil {
+		return Grant{}, err
+	}
+	granted, err := index.Propose(ctx, c.journal, command(spare))
+	if err != nil {
+		return Grant{}, err
+	}
+	return Grant{granted.Producer, granted.Refusal.Err()}, nil
+}
+
+// Enlisted answers a request to add to a transaction.
+type Enlisted struct {
+	Err error
+	// Missing, if any partition does not exist, says so for each of them; nothing
+	// is added then.
+	Missing []error
+}
+
+// EnlistPartitions adds partitions to a transaction, which it begins if need be.
+func (c *Client) EnlistPartitions(ctx context.Context, who Transactor, refs []PartitionRef) (Enlisted, error) {
+	transactor, refused := c.receive(who)
+	if slices.ContainsFunc(refs, c.isUnknown) {
+		if err := c.journal.Barrier(ctx); err != nil {
+			return Enlisted{}, err
+		}
+	}
+	partitions, missing := make([]index.Partition, len(refs)), make([]error, len(refs))
+	for i, ref := range refs {
+		_, partitions[i], missing[i] = c.findPartition(ref)
+	}
+	if slices.ContainsFunc(missing, func(err error) bool { return err != nil }) {
+		return Enlisted{Missing: missing}, nil
+	}
+	enlisted := Enlisted{Err: refused}
+	for some := range slices.Chunk(partitions, index.MaxCuts) {
+		if enlisted.Err != nil {
+			break
+		}
+		outcome, err := index.Propose(ctx, c.journal, &index.Enlist{Transactor: transactor, Partitions: some})
+		if err != nil {
+			return Enlisted{}, err
+		}
+		enlisted.Err = outcome.Refusal.Err()
+	}
+	return enlisted, nil
+}
+
+// EnlistGroup lets a transaction, which it begins if need be, commit a group's offsets.
+func (c *Client) EnlistGroup(ctx context.Context, who Transactor, group string) (Enlisted, error) {
+	transactor, refused := c.receive(who)
+	if refused == nil && len(group) > index.MaxNameSize {
+		refused = ErrInvalidGroupName
+	}
+	if refused != nil {
+		return Enlisted{Err: refused}, nil
+	}
+	outcome, err := index.Propose(ctx, c.journal, &index.Enlist{Transactor: transactor, Groups: []index.Name{index.Name(group)}})
+	if err != nil {
+		return Enlisted{}, err
+	}
+	return Enlisted{Err: outcome.Refusal.Err()}, nil
+}
+
+// DescribedTransaction is a transactional id, with a nil Transaction if it is unknown.
+type DescribedTransaction struct {
+	ID string
+	*index.Transaction
+}
+
+// Transactions describes the given ids or, if there are none, all.
+func (c *Client) Transactions(ctx context.Context, ids []string) ([]DescribedTransaction, error) {
+	if err := c.journal.Barrier(ctx); err != nil {
+		return nil, err
+	}
+	if len(ids) == 0 {
+		for _, name := range c.index.TransactionalIDs() {
+			ids = append(ids, string(name))
+		}
+	}
+	described := make([]DescribedTransaction, len(ids))
+	for i, id := range ids {
+		described[i] = DescribedTransaction{id, c.index.Transaction(index.Name(id))}
+	}
+	return described, nil
+}
+
+// TopicName gives the name of a topic that the index refers to, if it still exists.
+func (b *Broker) TopicName(id index.TopicID) (string, bool) {
+	if t := b.index.TopicByID(id); t != nil {
+		return t.Name, true
+	}
+	return "", false
+}
+
+func modeOf(enlists bool) index.BatchMode {
+	if enlists {
+		return index.Enlisting
+	}
+	return index.Enlisted
+}
