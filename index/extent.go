@@ -45,6 +45,8 @@ type Extent struct {
 // End is the position just past the extent's bytes.
 func (e Extent) End() int64 { return e.Start + e.Size }
 
+func (e Extent) isMarker() bool { return e.Segment.Kind == segment.Marker }
+
 // Absorb extends e over next, if that continues it in both offsets and bytes
 // and the two are not too large together.
 func (e *Extent) Absorb(next Extent) bool {

@@ -178,7 +178,9 @@ func (f *fixture) checkConsistent() {
 				if e.Next <= next || e.Base > next || e.Base < next && size > 0 {
 					t.Fatalf("%v: extent %+v does not continue from offset %d", p, e, next)
 				}
-				next, size, live[e.Segment] = e.Next, size+e.Size, live[e.Segment]+e.Size
+				if next, size = e.Next, size+e.Size; !e.isMarker() {
+					live[e.Segment] += e.Size
+				}
 			}
 		}
 		equal(t, "bounds", log.bounds(), Bounds{log.Start, next, size, log.stable()})
@@ -192,5 +194,6 @@ func (f *fixture) checkConsistent() {
 	}
 	equal(t, "segments that extents refer to and that have no row", len(live), 0)
 	equal(t, "usage", s.usage, usage)
+	f.checkTransactions()
 	must(t, s.err())
 }

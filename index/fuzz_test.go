@@ -34,6 +34,13 @@ func FuzzApply(f *testing.F) {
 	f.Add(Encode(&Commit{Number: m.uploads + 1, Batches: []Batch{plain(Partition{m.lastTopic, 0})}}), uint32(0))
 	f.Add(Encode(&GrowTopic{m.lastTopic, 9}), uint32(0))
 	f.Add(Encode(&AlterSettings{ID: m.lastTopic, Changes: []SettingChange{{AppendItems, "a", "b,c", "b"}}}), uint32(0))
+	for _, w := range m.writers {
+		who, p := Transactor{w.name, w.producer, m.position}, Partition{m.lastTopic, 0}
+		f.Add(Encode(&Commit{Number: m.uploads + 1, Batches: []Batch{inTransaction(who, p, Enlisting, 0)}}), uint32(0))
+		f.Add(Encode(stageCommand(who, Enlisting, p, 1)), uint32(0))
+		f.Add(Encode(&EndTransaction{Transactor: who, NewEpoch: true}), uint32(0))
+	}
+	f.Add(Encode(new(ExpireTransactions)), uint32(0))
 	must(f, m.save())
 	saved := m.state.db
 	f.Fuzz(func(t *testing.T, payload []byte, inline uint32) {

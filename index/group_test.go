@@ -77,6 +77,11 @@ func (m *model) drawOffsetCommit(name, id Name) (journal.Decided, any) {
 			refusal = ErrOvertaken
 		}
 	}
+	for _, w := range m.writers {
+		if row := w.staged[offsetKey{name, p}]; refusal == 0 && row.Position > command.Seen && row.Serial > command.Serial {
+			refusal = ErrOvertaken
+		}
+	}
 	if refusal == 0 {
 		m.openGroup(name).offsets[p] = StoredOffset{command.Offsets[0], m.entry.Time, m.position, self, command.Serial}
 	}

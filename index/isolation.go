@@ -71,7 +71,7 @@ func (s *state) checkTransaction(b Batch, log *partitionLog) Refusal {
 		return ErrUnknownProducer
 	}
 	t := s.transactions.get(name)
-	if b.ProducerEpoch != t.Producer.Epoch {
+	if !t.isHeldBy(ProducerRef{b.ProducerID, b.ProducerEpoch}) {
 		return ErrStaleProducerEpoch
 	}
 	_, enlisted := slices.BinarySearchFunc(t.Partitions, b.Partition, Partition.Compare)
@@ -86,9 +86,7 @@ func (a *applier) enterTransaction(b Batch, log *partitionLog) {
 	log.Open = append(log.Open, openSpan{b.ProducerID, log.Next})
 	name := a.transactional[b.ProducerID]
 	t := a.transactions.get(name)
-	if t.State != Ongoing {
-		a.begin(t)
-	}
+	a.begin(t)
 	if i, enlisted := slices.BinarySearchFunc(t.Partitions, b.Partition, Partition.Compare); !enlisted {
 		t.Partitions = slices.Insert(t.Partitions, i, b.Partition)
 	}
@@ -103,6 +101,11 @@ func (a *applier) mark(p Partition, log *partitionLog, by ProducerRef, commit bo
 		Base: marker, Next: marker + 1, Segment: segment.MarkerOf(by.ID, by.Epoch, commit), Size: segment.MarkerSize,
 		MaxTimestamp: a.Time, Committed: a.Time,
 	})
+	// As in Kafka, a marker in a new epoch fences the old one even for a repeat.
+	key := producerKey{p, by.ID}
+	if row := a.producers.get(key); row != nil && row.Epoch < by.Epoch {
+		a.producers.put(key, &producer{Epoch: by.Epoch, Time: a.Time})
+	}
 	i := log.openIndex(by.ID)
 	if i < 0 {
 		return

@@ -19,15 +19,17 @@ type model struct {
 	*fixture
 	rng *rand.Rand
 
-	topics    map[string]Topic
-	lastTopic TopicID
-	logs      map[Partition]*modelLog
-	born      map[segment.ID]journal.Position // of the segments that are listed
-	adopted   map[segment.ID]bool
-	groups    map[Name]*modelGroup
-	planned   []*Swap
-	archives  uint64 // the last number given out
-	spent     uint64 // the last archive number swapped in or condemned
+	topics       map[string]Topic
+	lastTopic    TopicID
+	logs         map[Partition]*modelLog
+	born         map[segment.ID]journal.Position // of the segments that are listed
+	adopted      map[segment.ID]bool
+	groups       map[Name]*modelGroup
+	writers      map[Name]*modelWriter
+	lastProducer int64
+	planned      []*Swap
+	archives     uint64 // the last number given out
+	spent        uint64 // the last archive number swapped in or condemned
 
 	entry     *journal.Decision // being drawn
 	inlineEnd int64
@@ -37,6 +39,12 @@ type modelLog struct {
 	start, next Offset
 	batches     []Extent // one each, those with an offset at or after start
 	sent        map[int64][]modelSent
+	open        map[int64]Offset // where each ongoing transaction begins
+	aborts      []Abort          // with no Stable
+}
+
+func newModelLog() *modelLog {
+	return &modelLog{sent: map[int64][]modelSent{}, open: map[int64]Offset{}}
 }
 
 type modelSent struct {
@@ -50,6 +58,7 @@ func newModel(t testing.TB, seed uint64) *model {
 		fixture: newFixture(t), rng: rand.New(rand.NewPCG(seed, 0)),
 		topics: map[string]Topic{}, logs: map[Partition]*modelLog{},
 		born: map[segment.ID]journal.Position{}, adopted: map[segment.ID]bool{}, groups: map[Name]*modelGroup{},
+		writers: map[Name]*modelWriter{}, lastProducer: 100,
 	}
 }
 
@@ -99,6 +108,8 @@ func (m *model) draw() (journal.Decided, any) {
 		return m.drawUnpredicted(), nil
 	case roll < 66:
 		return m.drawAboutGroup()
+	case roll < 110:
+		return m.drawAboutTransaction()
 	}
 	return m.drawCommit()
 }
@@ -139,7 +150,7 @@ func (m *model) drawCreate() (journal.Decided, any) {
 	topic.ID = m.lastTopic
 	m.topics[topic.Name] = topic
 	for number := range topic.Partitions {
-		m.logs[topic.Partition(number)] = &modelLog{sent: map[int64][]modelSent{}}
+		m.logs[topic.Partition(number)] = newModelLog()
 	}
 	return command, &Outcome{}
 }
@@ -165,7 +176,7 @@ func (m *model) drawGrowth() (journal.Decided, any) {
 	case ErrUnknownPartition:
 		refusal = 0
 		for q := p; m.logs[q] == nil; q.Number-- {
-			m.logs[q] = &modelLog{sent: map[int64][]modelSent{}}
+			m.logs[q] = newModelLog()
 		}
 	}
 	return by(self, &GrowTopic{ID: p.Topic, Total: p.Number + 1}), &Outcome{refusal}
@@ -209,7 +220,9 @@ func (m *model) drawCommit() (journal.Decided, any) {
 		p, log, refusal := m.somePartition()
 		b := Batch{Partition: p, Size: 61 + m.rng.Int32N(400_000), Span: 1 + m.rng.Int32N(9), MaxTimestamp: m.rng.Int64N(1000), ProducerID: -1}
 		placed := Placement{Refusal: refusal}
-		if log != nil {
+		if w := m.writers[m.someID()]; log != nil && w != nil && m.rng.IntN(3) == 0 {
+			placed = m.sendInTransaction(w, log, &b, Extent{Segment: id, Start: at})
+		} else if log != nil {
 			placed = m.send(log, &b, Extent{Segment: id, Start: at})
 		}
 		commit.Batches, want.Each, at = append(commit.Batches, b), append(want.Each, placed), at+int64(b.Size)
@@ -252,8 +265,12 @@ func (m *model) send(log *modelLog, b *Batch, place Extent) Placement {
 		}
 		log.sent[b.ProducerID] = append(sent, modelSent{*b, log.next, m.entry.Time})
 	}
-	place.Base, place.Next, place.Size, place.MaxTimestamp = log.next, log.next+Offset(b.Span), int64(b.Size), b.MaxTimestamp
-	log.batches, log.next = append(log.batches, place), place.Next
+	return log.append(*b, place)
+}
+
+func (l *modelLog) append(b Batch, place Extent) Placement {
+	place.Base, place.Next, place.Size, place.MaxTimestamp = l.next, l.next+Offset(b.Span), int64(b.Size), b.MaxTimestamp
+	l.batches, l.next = append(l.batches, place), place.Next
 	return Placement{Offset: place.Base}
 }
 
@@ -286,7 +303,7 @@ func (l *modelLog) move(to []Extent, inputs []segment.ID) (moved bool) {
 		end := e.End()
 		for i := len(after) - 1; i >= 0; i-- {
 			if b := &after[i]; b.Base >= e.Base && b.Next <= e.Next {
-				if !slices.Contains(inputs, b.Segment) {
+				if !slices.Contains(inputs, b.Segment) && !b.isMarker() {
 					return false
 				}
 				b.Segment, b.Start, end, moved = e.Segment, end-b.Size, end-b.Size, true
@@ -349,6 +366,7 @@ func (m *model) drawExpiry() (journal.Decided, any) {
 // compare looks every batch up by offset, and some by time.
 func (m *model) compare() {
 	m.compareGroups()
+	m.compareTransactions()
 	equal(m.t, "topics", len(m.Topics()), len(m.topics))
 	equal(m.t, "segments", m.Usage().Segments, int64(len(m.born)))
 	for p, log := range m.logs {

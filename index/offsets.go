@@ -159,11 +159,7 @@ func (m *CommitOffsets) apply(a *applier) *Placements {
 			_, refusal = a.log(o.Partition)
 		}
 		key := stagedKey{m.Producer.ID, offsetKey{m.Group, o.Partition}}
-		old := a.offsets.get(key.offsetKey)
-		if m.Mode != Plain {
-			old = a.staged.get(key)
-		}
-		if refusal == 0 && m.overtakenBy(old, a.Proposer) {
+		if refusal == 0 && m.isOvertaken(a, key) {
 			refusal = ErrOvertaken
 		}
 		if refusal == 0 {
@@ -177,6 +173,20 @@ func (m *CommitOffsets) apply(a *applier) *Placements {
 		}
 	}
 	return result
+}
+
+// isOvertaken reports whether the commit would undo one that may have been sent
+// after it. A plain commit undoes what was staged before it, too.
+func (m *CommitOffsets) isOvertaken(a *applier, key stagedKey) bool {
+	if m.Mode != Plain {
+		return m.overtakenBy(a.staged.get(key), a.Proposer)
+	}
+	for key.ProducerID = range a.stagersOf[key.offsetKey] {
+		if m.overtakenBy(a.staged.get(key), a.Proposer) {
+			return true
+		}
+	}
+	return m.overtakenBy(a.offsets.get(key.offsetKey), a.Proposer)
 }
 
 // overtakenBy reports whether a stored offset may have been sent after this commit.

@@ -33,6 +33,7 @@ const (
 	ErrTransactionState
 	ErrConcurrent
 	ErrTooManyTransactions
+	ErrTooManyEnlisted
 )
 
 func (r Refusal) Error() string {
@@ -63,6 +64,7 @@ func (r Refusal) Error() string {
 		ErrTransactionState:    "that does not fit the state of the producer's transaction",
 		ErrConcurrent:          "the transaction changed while the request was on its way; try again",
 		ErrTooManyTransactions: "the cluster would have more than 100,000 transactional ids",
+		ErrTooManyEnlisted:     "a transaction may commit offsets for at most 1,000 groups",
 	}[r]
 }
 

@@ -45,9 +45,10 @@ func (a *applier) checkStaging(m *CommitOffsets) Refusal {
 		}
 	}
 	if !enlisted {
-		if t.State != Ongoing {
-			a.begin(t)
+		if len(t.Groups) >= maxEnlistedGroups {
+			return ErrTooManyEnlisted
 		}
+		a.begin(t)
 		t.Groups = slices.Insert(t.Groups, i, m.Group)
 		a.putTransaction(m.Transaction, t)
 	}

@@ -109,7 +109,7 @@ func (m *Swap) check(a *applier, log *partitionLog, run Run, outputs map[segment
 	}
 	for e := range a.extentsFrom(run.Partition, log, from) {
 		_, wasRead := slices.BinarySearchFunc(m.Inputs, e.Segment, segment.ID.Compare)
-		if !wasRead && e.Segment.Kind != segment.Marker || e.Base < from || e.Next > next || outputs[e.Segment] != nil {
+		if !wasRead && !e.isMarker() || e.Base < from || e.Next > next || outputs[e.Segment] != nil {
 			return ErrStaleSegment
 		}
 		if e.Next == next {
@@ -183,14 +183,31 @@ func (s *state) appendRuns(runs []Run, p Partition, wanted map[segment.ID]bool, 
 		}
 		run, worthwhile = nil, false
 	}
-	// The page before may end with markers that no earlier merge took.
-	for e := range s.extentsFrom(p, log, log.pages[max(first-1, 0)].base) {
-		if wanted[e.Segment] || e.Segment.Kind == segment.Marker {
+	for e := range s.extentsFrom(p, log, s.beforeMarkers(p, log, first)) {
+		if wanted[e.Segment] || e.isMarker() {
 			run, worthwhile = append(run, e), worthwhile || wanted[e.Segment]
-		} else if end(); e.Committed > newest {
+			continue
+		}
+		// Markers before a fresh extent are left to its merge, which may be under way:
+		// of two swaps that took the same marker, the later would be refused.
+		for worthwhile && run[len(run)-1].isMarker() && s.locate(e).FreshSize > 0 {
+			run = run[:len(run)-1]
+		}
+		if end(); e.Committed > newest {
 			break
 		}
 	}
 	end()
 	return runs
+}
+
+// beforeMarkers gives an offset at or before the markers that lead up to a page.
+func (s *state) beforeMarkers(p Partition, log *partitionLog, page int) Offset {
+	for page > 0 {
+		page--
+		if slices.ContainsFunc(s.readPage(p, log.pages[page]), func(e Extent) bool { return !e.isMarker() }) {
+			break
+		}
+	}
+	return log.pages[page].base
 }

@@ -72,7 +72,8 @@ type Client struct {
 	// writer is that of the client's first produce. Once it has given up one
 	// batch it refuses all, so a later batch cannot overtake a lost one.
 	writer   *tiering.Writer
-	fetching *fetchSet // nil before the first fetch
+	fetching *fetchSet        // nil before the first fetch
+	arrived  journal.Position // zero unless the listener calls NoteArrival
 }
 
 // Connect admits a connection, or says why the frontend is not ready. The

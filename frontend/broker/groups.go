@@ -84,7 +84,7 @@ type Committing struct {
 // go straight to the journal, where apply judges the committer, and so share
 // entries with whatever else is being written.
 func (c *Client) CommitOffsets(ctx context.Context, who Committer, offsets []GroupOffset) *Committing {
-	return c.submitOffsets(ctx, index.CommitOffsets{Seen: c.journal.Position()}, nil, who, offsets)
+	return c.submitOffsets(ctx, index.CommitOffsets{Seen: c.arrival()}, nil, who, offsets)
 }
 
 // StageOffsets is CommitOffsets for offsets that take effect with a transaction.

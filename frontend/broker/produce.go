@@ -41,7 +41,7 @@ type Produced struct {
 // earlier ones. It blocks only for back-pressure. Wait must be called.
 func (c *Client) Produce(ctx context.Context, records []Records) *Produced {
 	p := &Produced{broker: c.Broker, results: make([]Appended, len(records))}
-	seen := c.journal.Position()
+	seen := c.arrival()
 	if slices.ContainsFunc(records, func(r Records) bool { return c.isUnknown(r.Partition) }) {
 		p.err = c.journal.Barrier(ctx)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"varve/index"
+	"varve/storage/journal"
 )
 
 // MaxTransactionTimeout is the longest that a transaction may ask to stay open.
@@ -31,12 +32,24 @@ type Grant struct {
 	Err      error
 }
 
-// receive notes the position at which a request came. Nothing may wait before it.
+// NoteArrival says that the client's next requests, until the next call, have just
+// come. A listener that holds requests back must call it, since what a delayed
+// request may still change depends on when it came.
+func (c *Client) NoteArrival() { c.arrived = c.journal.Position() }
+
+// arrival is the position at which the request in hand came. Nothing may wait before it.
+func (c *Client) arrival() journal.Position {
+	if c.arrived != 0 {
+		return c.arrived
+	}
+	return c.journal.Position()
+}
+
 func (c *Client) receive(who Transactor) (index.Transactor, error) {
 	if who.ID == "" || len(who.ID) > index.MaxNameSize {
 		return index.Transactor{}, ErrInvalidTransactionalID
 	}
-	return index.Transactor{Name: index.Name(who.ID), Producer: who.Producer, Seen: c.journal.Position()}, nil
+	return index.Transactor{Name: index.Name(who.ID), Producer: who.Producer, Seen: c.arrival()}, nil
 }
 
 // InitTransactions gives a transactional id to a producer, fencing any other.
@@ -45,7 +58,7 @@ func (c *Client) InitTransactions(ctx context.Context, who Transactor, timeout t
 	if refused == nil && (timeout <= 0 || timeout > MaxTransactionTimeout) {
 		refused = ErrTransactionTimeout
 	}
-	return c.grant(ctx, refused, func(spare int64) index.Command[*index.Granted] {
+	return c.grant(ctx, refused, true, func(spare int64) index.Command[*index.Granted] {
 		return &index.InitProducer{Transactor: transactor, TimeoutMillis: int32(timeout.Milliseconds()), Spare: spare}
 	})
 }
@@ -54,18 +67,22 @@ func (c *Client) InitTransactions(ctx context.Context, who Transactor, timeout t
 // goes on in the epoch that is granted.
 func (c *Client) EndTransaction(ctx context.Context, who Transactor, commit, newEpoch bool) (Grant, error) {
 	transactor, refused := c.receive(who)
-	return c.grant(ctx, refused, func(spare int64) index.Command[*index.Granted] {
+	return c.grant(ctx, refused, newEpoch && who.Producer.IsLast(), func(spare int64) index.Command[*index.Granted] {
 		return &index.EndTransaction{Transactor: transactor, Commit: commit, NewEpoch: newEpoch, Spare: spare}
 	})
 }
 
-func (c *Client) grant(ctx context.Context, refused error, command func(spare int64) index.Command[*index.Granted]) (Grant, error) {
+// grant takes a spare producer id only if one may be needed: a frontend has 2³² of
+// them, and ends more transactions than that.
+func (c *Client) grant(ctx context.Context, refused error, needsSpare bool, command func(spare int64) index.Command[*index.Granted]) (_ Grant, err error) {
 	if refused != nil {
 		return Grant{index.NoProducer, refused}, nil
 	}
-	spare, err := c.NewProducerID(ctx)
-	if err != nil {
-		return Grant{}, err
+	spare := index.NoProducer.ID
+	if needsSpare {
+		if spare, err = c.NewProducerID(ctx); err != nil {
+			return Grant{}, err
+		}
 	}
 	granted, err := index.Propose(ctx, c.journal, command(spare))
 	if err != nil {
@@ -133,7 +150,8 @@ type DescribedTransaction struct {
 	*index.Transaction
 }
 
-// Transactions describes the given ids or, if there are none, all.
+// Transactions describes the given ids or, if there are none, all. It describes each
+// once, or a short request could ask for the same large transaction without end.
 func (c *Client) Transactions(ctx context.Context, ids []string) ([]DescribedTransaction, error) {
 	if err := c.journal.Barrier(ctx); err != nil {
 		return nil, err
@@ -143,9 +161,12 @@ func (c *Client) Transactions(ctx context.Context, ids []string) ([]DescribedTra
 			ids = append(ids, string(name))
 		}
 	}
-	described := make([]DescribedTransaction, len(ids))
-	for i, id := range ids {
-		described[i] = DescribedTransaction{id, c.index.Transaction(index.Name(id))}
+	var described []DescribedTransaction
+	done := map[string]bool{}
+	for _, id := range ids {
+		if !done[id] {
+			done[id], described = true, append(described, DescribedTransaction{id, c.index.Transaction(index.Name(id))})
+		}
 	}
 	return described, nil
 }

@@ -101,9 +101,13 @@ func (c *conn) leaveWhenTold() {
 
 func (c *conn) serveRequest() error {
 	c.link.ReadWithin(c.cfg.IdleTimeout)
+	queued := c.in.Buffered() > 0 // it came with an earlier request, and has waited behind that
 	h, err := c.in.Header()
 	if err != nil {
 		return err
+	}
+	if !queued {
+		c.client.NoteArrival()
 	}
 	if err := h.CheckSize(); err != nil {
 		return err

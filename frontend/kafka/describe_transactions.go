@@ -1,7 +1,7 @@
 package kafka
 
 import (
-	"fmt"
+	"cmp"
 	"regexp"
 	"slices"
 	"time"
@@ -58,9 +58,9 @@ func (c *call) enlistedTopics(partitions []index.Partition) (topics []kmsg.Descr
 //	v1 least duration · v2 pattern of ids
 func (c *call) listTransactions(req *kmsg.ListTransactionsRequest) (kmsg.Response, error) {
 	resp := &kmsg.ListTransactionsResponse{Version: req.Version}
-	pattern, err := regexp.Compile(fmt.Sprintf("^(?:%s)$", orEmpty(req.TransactionalIDPattern)))
+	matches, err := idMatcher(orEmpty(req.TransactionalIDPattern))
 	if err != nil {
-		resp.ErrorCode = c.code(errPattern)
+		resp.ErrorCode = c.code(err)
 		return resp, nil
 	}
 	for _, state := range req.StateFilters {
@@ -68,17 +68,37 @@ func (c *call) listTransactions(req *kmsg.ListTransactionsRequest) (kmsg.Respons
 			resp.UnknownStateFilters = append(resp.UnknownStateFilters, state)
 		}
 	}
+	slices.Sort(req.StateFilters)
+	slices.Sort(req.ProducerIDFilters)
 	all, err := c.client.Transactions(c.link.Context, nil)
 	for _, t := range all {
-		if t.Transaction != nil &&
-			(len(req.StateFilters) == 0 || slices.Contains(req.StateFilters, transactionStates[t.State])) &&
-			(len(req.ProducerIDFilters) == 0 || slices.Contains(req.ProducerIDFilters, t.Producer.ID)) &&
-			(req.DurationFilterMillis < 0 || time.Now().UnixMilli()-t.BeganAt > req.DurationFilterMillis) &&
-			(orEmpty(req.TransactionalIDPattern) == "" || pattern.MatchString(t.ID)) {
+		if t.Transaction != nil && passes(req.StateFilters, transactionStates[t.State]) && passes(req.ProducerIDFilters, t.Producer.ID) &&
+			(req.DurationFilterMillis < 0 || time.Now().UnixMilli()-t.BeganAt > req.DurationFilterMillis) && matches(t.ID) {
 			resp.TransactionStates = append(resp.TransactionStates, kmsg.ListTransactionsResponseTransactionState{
 				TransactionalID: t.ID, ProducerID: t.Producer.ID, TransactionState: transactionStates[t.State],
 			})
 		}
 	}
 	return resp, err
+}
+
+// passes reports whether a sorted filter is empty or has a value.
+func passes[T cmp.Ordered](filter []T, value T) bool {
+	_, found := slices.BinarySearch(filter, value)
+	return found || len(filter) == 0
+}
+
+// idMatcher matches whole ids. An empty pattern matches all.
+func idMatcher(pattern string) (func(string) bool, error) {
+	if len(pattern) > index.MaxNameSize {
+		return nil, errPattern
+	}
+	compiled, err := regexp.Compile(pattern)
+	if err != nil {
+		return nil, errPattern
+	}
+	compiled.Longest()
+	return func(id string) bool {
+		return pattern == "" || slices.Equal(compiled.FindStringIndex(id), []int{0, len(id)})
+	}, nil
 }

@@ -68,6 +68,7 @@ var errorCodes = []struct {
 	{index.ErrTransactionState, kerr.InvalidTxnState},
 	{index.ErrConcurrent, kerr.ConcurrentTransactions},
 	{index.ErrTooManyTransactions, kerr.PolicyViolation},
+	{index.ErrTooManyEnlisted, kerr.PolicyViolation},
 	{broker.ErrInvalidTransactionalID, kerr.InvalidRequest},
 	{broker.ErrTransactionTimeout, kerr.InvalidTransactionTimeout},
 	{broker.ErrUnstableOffset, kerr.UnstableOffsetCommit},
