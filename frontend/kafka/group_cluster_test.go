@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -33,10 +34,11 @@ type cluster struct {
 
 type frontend struct {
 	*cluster
-	host  string
-	link  *faulty.Driver
-	down  atomic.Bool
-	crash func()
+	host    string
+	link    *faulty.Driver
+	metrics *prometheus.Registry
+	down    atomic.Bool
+	crash   func()
 }
 
 func inCluster(t *testing.T, test func(*testing.T, *cluster)) {
@@ -52,8 +54,9 @@ func inCluster(t *testing.T, test func(*testing.T, *cluster)) {
 }
 
 func (f *frontend) start() {
+	f.metrics = prometheus.NewRegistry()
 	n, err := node.Open(f.t.Context(), node.Config{
-		Bucket: objstore.New(f.link, objstore.Options{}), DataDir: f.t.TempDir(), OffsetsRetention: retention,
+		Bucket: objstore.New(f.link, objstore.Options{}), DataDir: f.t.TempDir(), OffsetsRetention: retention, Metrics: f.metrics,
 		PeerListener: f.network.Listen(f.host), DialPeer: f.network.Dialer(f.host),
 	})
 	must(f.t, err)

@@ -73,6 +73,7 @@ func TestShutdownGivesUpWithItsContext(t *testing.T) {
 		in := c.create("t", 1)
 		defer f.stallWrites()()
 		c.send(produceRequest(9, in, oneRecord()))
+		synctest.Wait()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		equal(t, "timed out", errors.Is(f.server.Shutdown(ctx), context.DeadlineExceeded), true)
