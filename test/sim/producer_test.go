@@ -88,6 +88,16 @@ type answer struct {
 	err      error
 }
 
+// await lets a producer give up on an answer, as one at the end of a connection can.
+func (w *workload) await(produced *broker.Produced) chan answer {
+	answered := make(chan answer, 1)
+	w.tasks.Go(func() {
+		appended, err := produced.Wait()
+		answered <- answer{appended, err}
+	})
+	return answered
+}
+
 // flush sends what is unanswered, and waits for the answers.
 func (p *producer) flush(ctx context.Context, client *broker.Client) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -102,12 +112,7 @@ func (p *producer) flush(ctx context.Context, client *broker.Client) (err error)
 	}
 	var answers []chan answer
 	for _, request := range p.unanswered {
-		produced, answered := client.Produce(ctx, p.encode(request)), make(chan answer, 1)
-		answers = append(answers, answered)
-		p.tasks.Go(func() {
-			appended, err := produced.Wait()
-			answered <- answer{appended, err}
-		})
+		answers = append(answers, p.await(client.Produce(ctx, p.encode(request))))
 	}
 	for _, answered := range answers {
 		select {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"varve/frontend/broker"
 	"varve/test/faulty"
 )
 
@@ -44,6 +46,8 @@ var requiredPaths = []string{
 	"a sequencer slept through a collection", "a claimant slept through a collection", "a follower slept through a collection",
 	"crash in a write", "a batch was acknowledged on a retry", "deleted a topic", "deleted records", "records expired",
 	"a classic member committed", "a member of the consumer protocol committed", "a commit was fenced", "a group resumed from a committed offset",
+	"a transaction committed; KIP-890 false", "a transaction committed; KIP-890 true", "a reader was told of an abort",
+	"a zombie's batch was refused", "a zombie's end was refused", "a delayed end was refused", "a producer went on after a timeout",
 }
 
 func TestSchedulesKeepEveryPromise(t *testing.T) {
@@ -90,14 +94,23 @@ func drawSettings(d dice) settings {
 	return s
 }
 
+// application is clients that commit their progress.
+type application interface {
+	awaitProgress()
+	inspect(context.Context, *broker.Client) error
+}
+
 // runSchedule has a few faults, which may overlap, strike a cluster at work.
 func runSchedule(c *cluster) {
 	c.startAll()
 	w := newWorkload(c)
 	w.start()
-	var readers *group
-	if c.dice.oneIn(2) {
-		readers = w.startGroup()
+	var applications []application
+	switch c.dice.IntN(4) {
+	case 0, 1:
+		applications = append(applications, w.startGroup())
+	case 2:
+		applications = append(applications, w.startPipeline())
 	}
 	var striking sync.WaitGroup
 	for range 2 + c.dice.IntN(7) {
@@ -116,11 +129,11 @@ func runSchedule(c *cluster) {
 	striking.Wait()
 	c.note("healed")
 	time.Sleep(c.dice.between(0, 2*time.Second))
-	if readers == nil {
-		w.verify()
-		return
+	for _, a := range applications {
+		a.awaitProgress()
 	}
-	readers.awaitProgress()
 	w.verify()
-	w.must(c.frontends[0], "read the committed offsets back", readers.inspect)
+	for _, a := range applications {
+		w.must(c.frontends[0], "read what was committed back", a.inspect)
+	}
 }
