@@ -40,6 +40,7 @@ const (
 	enlistTag
 	endTransactionTag
 	expireTransactionsTag
+	sweepTag
 )
 
 func (a *applier) run() codec.Value {
@@ -83,6 +84,8 @@ func (a *applier) run() codec.Value {
 			return run(a, new(EndTransaction))
 		case expireTransactionsTag:
 			return run(a, new(ExpireTransactions))
+		case sweepTag:
+			return run(a, new(Sweep))
 		}
 	}
 	return new(unreadable)

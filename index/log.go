@@ -68,6 +68,7 @@ type pageSummary struct {
 	base, next              Offset
 	maxTimestamp, committed int64
 	extents                 int
+	bytes                   int64
 }
 
 func (p *page) summary() pageSummary {
@@ -79,6 +80,7 @@ func (p *page) summary() pageSummary {
 }
 
 func (s *pageSummary) cover(e *Extent) {
+	s.bytes += e.Size
 	s.next, s.committed, s.maxTimestamp = e.Next, e.Committed, max(s.maxTimestamp, e.MaxTimestamp)
 }
 

@@ -45,7 +45,9 @@ type state struct {
 	transactional map[int64]Name // by producer id
 	stagedBy      sets[int64, offsetKey]
 	stagersOf     sets[offsetKey, int64]
-	usage         Usage
+	// litter is the pages below their partition's start, or of none, ascending.
+	litter map[Partition][]pageSummary
+	usage  Usage
 }
 
 // newState loads a database. The tags are part of the checkpoint format.
@@ -91,10 +93,19 @@ func newState(db database) (*state, error) {
 		}
 		return t.load(bytes.Clone(key), bytes.Clone(value))
 	})
+	s.litter = map[Partition][]pageSummary{}
+	for p, pages := range directories {
+		slices.SortFunc(pages, func(a, b pageSummary) int { return cmp.Compare(a.base, b.base) })
+		if log := s.partitions.get(p); log != nil {
+			log.pages = pages
+			s.discardPages(p, log)
+		} else {
+			s.litter[p] = pages
+		}
+	}
 	for p, log := range s.partitions.rows {
-		log.pages, log.aborts = directories[p], aborts[p]
+		log.aborts = aborts[p]
 		slices.SortFunc(log.aborts, func(a, b Abort) int { return cmp.Compare(a.Marker, b.Marker) })
-		slices.SortFunc(log.pages, func(a, b pageSummary) int { return cmp.Compare(a.base, b.base) })
 	}
 	return s, err
 }

@@ -101,6 +101,7 @@ func (d *DeleteTopic) apply(a *applier) *Outcome {
 			a.producers.put(key, nil)
 		}
 	}
+	a.sweep()
 	a.dropOffsetsOf(t.ID)
 	a.topics.put(t.ID, nil)
 	a.topicsVersion++

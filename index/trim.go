@@ -48,12 +48,15 @@ func (t *Trim) apply(a *applier) *Placements {
 			result.Each[i].Offset = log.Start
 		}
 	}
+	a.sweep()
 	return result
 }
 
-// trim keeps whole an extent that start falls inside.
+// trim keeps whole an extent that start falls inside. It reads only that one's
+// page, and leaves those before it to sweep.
 func (a *applier) trim(p Partition, log *partitionLog, start Offset) {
 	log.Start = start
+	log.Bytes -= a.discardPages(p, log)
 	a.replaceExtents(p, log, math.MinInt64, start, nil)
 	a.forgetAborts(p, log, math.MinInt64, start)
 	a.changed = append(a.changed, p)

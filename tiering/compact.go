@@ -109,7 +109,7 @@ func (c *compactor) eachRecord(k *cleaning, i int, visit func(batch.Batch, batch
 	}
 	data := buffer.Get(int(k.Extents[i].Size))
 	defer buffer.Put(data)
-	if err := errors.Join(c.ctx.Err(), c.in.read(data, k.Extents[i])); err != nil {
+	if err := errors.Join(c.ctx.Err(), c.in.read(c.ctx, data, k.Extents[i])); err != nil {
 		return err
 	}
 	for rest := data; len(rest) > 0; {

@@ -74,3 +74,13 @@ func (t *Tiers) expireTransactions(ctx context.Context, office *journal.Office) 
 		}
 	}
 }
+
+// finishDeletions sweeps up after a large one, leaving most of the time to others.
+func (t *Tiers) finishDeletions(ctx context.Context, office *journal.Office) {
+	for rest := time.Second; sleep(ctx, rest); {
+		if rest = time.Second; t.index.NeedsSweep() {
+			_, _ = index.ProposeIn(ctx, office, new(index.Sweep)) // a lost one is proposed again
+			rest = 100 * time.Millisecond
+		}
+	}
+}

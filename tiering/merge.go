@@ -182,7 +182,7 @@ func (m *merger) write(ctx context.Context, in *inputs, a archive) error {
 	for _, p := range a.pieces {
 		at := p.merged.Start
 		for _, e := range p.inputs {
-			if err := in.read(object[at:at+e.Size], e); err != nil {
+			if err := in.read(ctx, object[at:at+e.Size], e); err != nil {
 				return err
 			}
 			at += e.Size

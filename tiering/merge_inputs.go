@@ -71,9 +71,10 @@ func (in *inputs) download(ctx context.Context, covers []index.Extent) (err erro
 	downloads.SetLimit(parallelSpools)
 	var size int64
 	for _, cover := range covers {
-		id, shift := cover.Segment, size-cover.Start
-		in.spooled[id], size = shift, size+cover.Size
-		for start := cover.Start; start < cover.End(); start += in.sizes.request {
+		id, first := cover.Segment, withHeader(cover.Start)
+		shift := size - first
+		in.spooled[id], size = shift, cover.End()+shift
+		for start := first; start < cover.End(); start += in.sizes.request {
 			downloads.Go(func() error {
 				data := buffer.Get(int(min(in.sizes.request, cover.End()-start)))
 				defer buffer.Put(data)
@@ -96,7 +97,7 @@ func diskError(err error) error {
 }
 
 // read fills dst with an extent's batches, checked and placed at their offsets.
-func (in *inputs) read(dst []byte, e index.Extent) error {
+func (in *inputs) read(ctx context.Context, dst []byte, e index.Extent) error {
 	from, isLocal := in.local[e.Segment]
 	if e.Segment.Kind == segment.Marker {
 		from, isLocal, _ = in.openLocal(e) // made on the spot
@@ -109,14 +110,19 @@ func (in *inputs) read(dst []byte, e index.Extent) error {
 	} else if _, err := in.spool.ReadAt(dst, e.Start+in.spooled[e.Segment]); err != nil {
 		return diskError(err)
 	}
-	switch err := placeExtent(dst, e); {
-	case err == nil:
+	if err := placeExtent(dst, e); err == nil {
 		return nil
-	case isLocal:
+	} else if isLocal {
 		return from.blame(err)
-	default:
+	}
+	// The fault may be the spool's: only a read that bypasses the disk can tell.
+	if err := in.fetch(ctx, e.Segment, dst, e.Start); err != nil {
+		return err
+	}
+	if err := placeExtent(dst, e); err != nil {
 		return in.damage(e.Segment, err)
 	}
+	return nil
 }
 
 // dropFiles gives up every cached input after one was bad, so that the merge

@@ -91,6 +91,11 @@ func (s source) tier() tier {
 // most likely deleted while this frontend lagged, which a barrier shows.
 func (t *Tiers) fetch(ctx context.Context, id segment.ID, dst []byte, start int64) error {
 	err := t.storeOf(id).ReadAt(ctx, id.Key(), dst, start)
+	if err == nil && start == 0 && id.Kind != segment.Inline {
+		if err := segment.CheckHeader(dst, t.cfg.Cluster, id); err != nil {
+			return t.damage(id, err)
+		}
+	}
 	if !errors.Is(err, objstore.ErrNotFound) && !errors.Is(err, objstore.ErrShort) {
 		return err
 	}
@@ -98,4 +103,13 @@ func (t *Tiers) fetch(ctx context.Context, id segment.ID, dst []byte, start int6
 		return cmp.Or(err, errLookAgain)
 	}
 	return t.damage(id, err)
+}
+
+// withHeader moves the start of a read back over the header, if that lies just
+// before it, so that fetch checks it.
+func withHeader(start int64) int64 {
+	if start <= segment.MaxHeaderSize {
+		return 0
+	}
+	return start
 }

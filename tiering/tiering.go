@@ -102,6 +102,7 @@ func New(cfg Config) *Tiers {
 	cfg.Journal.Handle(mergeService, t.merger.serve)
 	cfg.Journal.WhileLeading(t.planMerges)
 	cfg.Journal.WhileLeading(t.keepHouse)
+	cfg.Journal.WhileLeading(t.finishDeletions)
 	cfg.Journal.WhileLeading(t.expireTransactions)
 	t.tasks.Go(t.tidyCaches)
 	return t

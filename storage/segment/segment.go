@@ -6,6 +6,7 @@
 package segment
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 
@@ -101,6 +102,23 @@ func (h *header) Code(c *codec.Codec) {
 
 // Header is how an uploaded or archive segment starts.
 func Header(cluster cluster.ID, id ID) []byte { return format.Seal(nil, &header{cluster, id}) }
+
+// MaxHeaderSize bounds a header, and is less than any header and batch together.
+const MaxHeaderSize = 48
+
+// CheckHeader makes sure that the first bytes of an object are those of the
+// segment that it is read as.
+func CheckHeader(prefix []byte, cluster cluster.ID, id ID) error {
+	want := Header(cluster, id)
+	if bytes.HasPrefix(prefix, want) {
+		return nil
+	}
+	var got header
+	if err := format.Open(prefix[:min(len(prefix), len(want))], &got); err != nil {
+		return fmt.Errorf("header: %w", err)
+	}
+	return fmt.Errorf("%w: its header is that of %s in cluster %s", codec.ErrCorrupt, got.ID.Key(), got.Cluster)
+}
 
 // Place checks the batches that fill b and gives them consecutive offsets from
 // base, in place. It gives the offset after the last.
