@@ -62,6 +62,9 @@ func (m *Swap) apply(a *applier) *Placements {
 		if log != nil {
 			refusal = m.check(a, log, run, outputs, taken[run.Partition])
 		}
+		if refusal == 0 && len(m.Cleaned) > 0 && m.Cleaned[i].Rewrites != log.Rewrites {
+			refusal = ErrStaleSegment
+		}
 		result.Each[i].Refusal = refusal
 		kept := len(run.Extents)
 		if refusal == 0 {
@@ -105,6 +108,10 @@ func (m *Swap) check(a *applier, log *partitionLog, run Run, outputs map[segment
 		next = e.Next
 	}
 	if next <= log.Start || next > log.Next {
+		return ErrStaleSegment
+	}
+	// A page that began among those that await the sweep could take one's key, and be swept.
+	if litter := a.litter[run.Partition]; len(litter) > 0 && from < litter[len(litter)-1].next {
 		return ErrStaleSegment
 	}
 	for e := range a.extentsFrom(run.Partition, log, from) {

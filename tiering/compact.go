@@ -1,8 +1,10 @@
 package tiering
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sort"
 
 	"varve/index"
@@ -10,21 +12,17 @@ import (
 	"varve/protocol/buffer"
 )
 
-// errOverlapped means that a partition changed under its compaction.
-var errOverlapped = errors.New("a compacted run was refused")
-
 // compactor carries out one job of compaction. For each partition it first maps
 // the keys of the dirty part, as many as fit, and then rewrites everything from
-// the start to there. Any error abandons the job; what was swapped in by then is
-// a compacted prefix, which is as good a log as any.
+// the start to there. Any error abandons the attempt; what was swapped in by then
+// is a compacted prefix, which is as good a log as any.
 type compactor struct {
 	*merger
-	ctx context.Context
-	out *archiveStream
-	// stages are the job's extents in the groups that are held open at once.
-	stages [][]piece
-	open   int // the stage that in holds
-	in     *inputs
+	staging
+	open int // the stage that in holds
+	in   *inputs
+	out  rebatcher
+	keys keyMap
 }
 
 // cleaning is one partition's compaction.
@@ -35,56 +33,85 @@ type cleaning struct {
 	aborts  map[int64][]index.Abort // by producer, ascending
 }
 
-func (m *merger) compact(ctx context.Context, j job) error {
+// staging divides a job's extents into the groups that are held open at once.
+type staging struct {
+	stages [][]piece
+	// Of the last stage.
+	covered coverage
+	bytes   int64
+}
+
+// add gives the stage of each of a partition's extents. A partition that fits in
+// one stage has one, so that both its passes share the downloads.
+func (s *staging) add(extents []index.Extent, limit int64) (stageOf []int) {
+	for i, e := range extents {
+		together := extents[i : i+1]
+		if i == 0 {
+			together = extents
+		}
+		if !s.fits(together, limit) {
+			s.stages, s.covered, s.bytes = append(s.stages, nil), coverage{}, 0
+		}
+		last := len(s.stages) - 1
+		s.stages[last], stageOf = append(s.stages[last], piece{inputs: extents[i : i+1]}), append(stageOf, last)
+		s.bytes += s.covered.growth(e)
+		s.covered.add(e)
+	}
+	return stageOf
+}
+
+// fits counts the bytes between extents too, since they are downloaded with them.
+func (s *staging) fits(extents []index.Extent, limit int64) bool {
+	bytes := s.bytes
+	for _, e := range extents {
+		bytes += s.covered.growth(e)
+	}
+	return len(s.stages) > 0 && bytes <= limit && len(s.stages[len(s.stages)-1])+len(extents) <= maxStagePieces
+}
+
+func (m *merger) compact(ctx context.Context, j *job) error {
 	session, err := m.cfg.Journal.Session(ctx)
 	if err != nil {
 		return err
 	}
-	c := &compactor{merger: m, ctx: ctx, out: &archiveStream{merger: m, session: session, planned: j.Planned}}
-	defer c.out.close()
-	defer func() { c.hold(-1) }()
-	cleanings, err := c.plan(j.Compact)
+	stream := &archiveStream{merger: m, session: session, planned: j.Planned}
+	defer stream.close()
+	c := &compactor{merger: m, out: rebatcher{stream: stream}}
+	defer c.hold(-1)
+	cleanings, err := c.plan(ctx, j)
 	for i := 0; i < len(cleanings) && err == nil; i++ {
-		err = c.clean(&cleanings[i])
+		err = c.clean(ctx, &cleanings[i])
+		// Archives that waited for a later stage could be taken for orphans.
+		if err == nil && (i+1 == len(cleanings) || cleanings[i+1].stageOf[0] != c.open || stream.isLarge()) {
+			_, err = stream.swap(ctx)
+		}
 	}
-	if err == nil {
-		err = c.out.swap(ctx)
-	}
-	if errors.Is(err, errOverlapped) {
-		return nil // it is planned again if it is still due
+	if errors.Is(err, errLookAgain) && c.in != nil {
+		c.in.dropFiles()
 	}
 	return err
 }
 
-// plan looks up what to compact, and divides it into stages. A partition that
-// fits in one stage has one, so that both its passes share the downloads.
-func (c *compactor) plan(partitions []index.Partition) (cleanings []cleaning, err error) {
-	now, err := c.cfg.Journal.Clock().Now(c.ctx)
+// plan looks up what to compact. It leaves out the partitions that have records
+// in a damaged segment.
+func (c *compactor) plan(ctx context.Context, j *job) (cleanings []cleaning, err error) {
+	now, err := c.cfg.Journal.Clock().Now(ctx)
 	if err != nil {
 		return nil, err
 	}
 	policies := c.policies()
-	var used int64
-	for _, p := range partitions {
+	for _, p := range j.Compact {
 		k := cleaning{policy: policies[p.Topic], aborts: map[int64][]index.Abort{}}
 		if k.Compaction, err = c.index.PlanCompaction(p, k.policy, now.UnixMilli()); err != nil && !errors.Is(err, index.ErrUnknownTopic) {
 			return nil, err
 		}
-		if !k.policy.Compacts || len(k.Extents) == 0 {
+		if len(k.Extents) == 0 || slices.ContainsFunc(k.Extents, func(e index.Extent) bool { return j.isDamaged(e.Segment) }) {
 			continue
 		}
 		for _, abort := range k.Aborts {
 			k.aborts[abort.ProducerID] = append(k.aborts[abort.ProducerID], abort)
 		}
-		ahead := index.Run{Extents: k.Extents}.Size()
-		for i, e := range k.Extents {
-			if last := len(c.stages) - 1; last < 0 || used > 0 && used+ahead > 2*c.sizes.window || len(c.stages[last]) == maxStagePieces {
-				c.stages, used = append(c.stages, nil), 0
-			}
-			last := len(c.stages) - 1
-			c.stages[last] = append(c.stages[last], piece{inputs: k.Extents[i : i+1]})
-			k.stageOf, used, ahead = append(k.stageOf, last), used+e.Size, e.Size
-		}
+		k.stageOf = c.add(k.Extents, 2*c.sizes.window)
 		cleanings = append(cleanings, k)
 	}
 	return cleanings, nil
@@ -101,15 +128,15 @@ func (c *compactor) hold(stage int) {
 
 // eachRecord shows visit the records of a cleaning's i-th extent that a consumer
 // of committed records would get, until it returns false.
-func (c *compactor) eachRecord(k *cleaning, i int, visit func(batch.Batch, batch.Record) bool) (err error) {
+func (c *compactor) eachRecord(ctx context.Context, k *cleaning, i int, visit func(batch.Batch, batch.Record) bool) (err error) {
 	if c.hold(k.stageOf[i]); c.in == nil {
-		if c.in, err = c.openInputs(c.ctx, c.stages[c.open]); err != nil {
+		if c.in, err = c.openInputs(ctx, c.stages[c.open]); err != nil {
 			return err
 		}
 	}
 	data := buffer.Get(int(k.Extents[i].Size))
 	defer buffer.Put(data)
-	if err := errors.Join(c.ctx.Err(), c.in.read(c.ctx, data, k.Extents[i])); err != nil {
+	if err := cmp.Or(ctx.Err(), c.in.read(ctx, data, k.Extents[i])); err != nil {
 		return err
 	}
 	for rest := data; len(rest) > 0; {
@@ -135,59 +162,72 @@ func (k *cleaning) isAborted(b batch.Batch) bool {
 	return b.Transactional() && i < len(aborts) && aborts[i].First <= offset
 }
 
-// mapKeys gives the latest offsets of the keys in [k.Clean, through).
-func (c *compactor) mapKeys(k *cleaning) (keys *keyMap, through index.Offset, err error) {
+// mapKeys notes in c.keys the latest offsets of the keys in [k.Clean, through).
+func (c *compactor) mapKeys(ctx context.Context, k *cleaning) (through index.Offset, err error) {
 	from, end := max(k.Clean, k.Start), k.Extents[len(k.Extents)-1].Next
-	keys, through = newKeyMap(from, int64(max(end-from, 0)), c.sizes.keys), end
+	c.keys.reset(from, int64(max(end-from, 0)), c.sizes.keys)
+	through = end
 	for i := 0; i < len(k.Extents) && through == end && err == nil; i++ {
 		if k.Extents[i].Next <= from {
 			continue
 		}
-		err = c.eachRecord(k, i, func(_ batch.Batch, r batch.Record) bool {
-			if offset := index.Offset(r.Offset); offset >= from && r.Key != nil && !keys.put(r.Key, offset) {
+		err = c.eachRecord(ctx, k, i, func(_ batch.Batch, r batch.Record) bool {
+			if offset := index.Offset(r.Offset); offset >= from && r.Key != nil && !c.keys.put(r.Key, offset) {
 				through = offset
 			}
 			return through == end
 		})
 	}
-	return keys, through, err
+	return through, err
 }
 
-// clean rewrites a partition without its superseded and aborted records, its
-// markers, and the tombstones that have had their time. A record with no key,
-// from before the topic was compacted, stays.
-func (c *compactor) clean(k *cleaning) error {
-	keys, through, err := c.mapKeys(k)
+// clean rewrites a partition as one run for each stage, and swaps in all but the
+// last. It gives the partition up if one is refused.
+func (c *compactor) clean(ctx context.Context, k *cleaning) error {
+	through, err := c.mapKeys(ctx, k)
 	if err != nil {
 		return err
 	}
 	extents := k.Extents[:sort.Search(len(k.Extents), func(i int) bool { return k.Extents[i].Base >= through })]
-	out := rebatcher{stream: c.out, partition: k.Partition, step: k.policy.RetentionMillis / retentionSteps, base: k.Extents[0].Base}
-	progress := index.Cleaning{Through: through, Purged: k.Purge}
+	progress := index.Cleaning{Rewrites: k.Rewrites, Through: through, Purged: k.Purge}
+	c.out.begin(k)
 	for i, e := range extents {
-		out.enter(c.ctx, e)
-		err := c.eachRecord(k, i, func(b batch.Batch, r batch.Record) bool {
-			offset, tombstone := index.Offset(r.Offset), r.Key != nil && r.Value == nil
-			if r.Key != nil && keys.supersedes(r.Key, offset) || tombstone && offset < k.Purge {
-				return true
-			}
-			progress.Tombstones = progress.Tombstones || tombstone && offset >= k.Clean
-			out.add(c.ctx, b, r)
-			return true
-		})
-		if err = errors.Join(err, c.out.err); err != nil {
+		tombstones, err := c.sift(ctx, k, i)
+		if err != nil {
 			return err
 		}
-		if i+1 == len(extents) || k.stageOf[i+1] != k.stageOf[i] {
-			out.flush(c.ctx, e.Next)
-			c.out.endRun(progress)
-			progress.Tombstones = false
+		progress.Tombstones = progress.Tombstones || tombstones
+		isLast := i+1 == len(extents)
+		if !isLast && k.stageOf[i+1] == k.stageOf[i] {
+			continue
 		}
-		if c.out.isRunEnded() && (i+1 < len(extents) || c.out.isLarge()) {
-			if err := c.out.swap(c.ctx); err != nil {
-				return err
-			}
+		c.out.skipTo(ctx, e.Next)
+		c.out.stream.endRun(progress)
+		if isLast {
+			break
 		}
+		if taken, err := c.out.stream.swap(ctx); !taken {
+			return err
+		}
+		progress.Rewrites, progress.Tombstones = progress.Rewrites+1, false
 	}
-	return nil
+	return c.out.stream.err
+}
+
+// sift copies a cleaning's i-th extent without its superseded and aborted records,
+// its markers, and the tombstones that have had their time. A record with no key,
+// from before the topic was compacted, stays. It reports whether it kept a
+// tombstone that was not clean before.
+func (c *compactor) sift(ctx context.Context, k *cleaning, i int) (tombstones bool, err error) {
+	c.out.enter(ctx, k.Extents[i])
+	err = c.eachRecord(ctx, k, i, func(b batch.Batch, r batch.Record) bool {
+		offset, tombstone := index.Offset(r.Offset), r.Key != nil && r.Value == nil
+		if r.Key != nil && c.keys.supersedes(r.Key, offset) || tombstone && offset < k.Purge {
+			return true
+		}
+		tombstones = tombstones || tombstone && offset >= k.Clean
+		c.out.add(ctx, b, r)
+		return true
+	})
+	return tombstones, cmp.Or(err, c.out.stream.err)
 }

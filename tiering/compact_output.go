@@ -2,6 +2,7 @@ package tiering
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -15,26 +16,35 @@ import (
 // compactedBatchSize is where a batch of surviving records ends, before compression.
 const compactedBatchSize = 256 << 10
 
-// rebatcher packs a partition's surviving records into plain batches that keep
-// their offsets, timestamps and codec. Each batch spans the gap after its last
-// record, so that batches still follow each other without a hole.
+// rebatcher packs surviving records into plain batches that keep their offsets,
+// timestamps and codec. Batches still follow each other without a hole: each spans
+// the gap before its first record, and a gap with none after it is an empty batch.
+// No batch reaches past its last record, since some clients go on from there, and
+// would then cross the gap by one offset a fetch.
 type rebatcher struct {
-	stream    *archiveStream
+	stream  *archiveStream
+	builder batch.Builder
+	scratch []byte
+
 	partition index.Partition
 	step      int64 // of retention; see retentionSteps
-
-	builder   batch.Builder
-	scratch   []byte
-	base      index.Offset // of the batch being built
-	options   batch.BuildOptions
-	timestamp int64 // of its last record
 	committed int64 // of the extent being read
+
+	// Of the batch being built.
+	base, next index.Offset
+	options    batch.BuildOptions
+	timestamp  int64 // of its last record
 }
 
-// enter begins an input extent.
+// begin turns to a partition.
+func (r *rebatcher) begin(k *cleaning) {
+	r.partition, r.step, r.base = k.Partition, k.policy.RetentionMillis/retentionSteps, k.Extents[0].Base
+}
+
+// enter turns to an input extent.
 func (r *rebatcher) enter(ctx context.Context, e index.Extent) {
-	if r.step > 0 && r.committed/r.step != e.Committed/r.step && r.builder.Len() > 0 {
-		r.flush(ctx, e.Base)
+	if !sameStep(r.step, r.committed, e.Committed) {
+		r.flush(ctx)
 		r.stream.sealed = true
 	}
 	r.committed = e.Committed
@@ -43,27 +53,39 @@ func (r *rebatcher) enter(ctx context.Context, e index.Extent) {
 
 func (r *rebatcher) add(ctx context.Context, from batch.Batch, record batch.Record) {
 	offset, options := index.Offset(record.Offset), batch.BuildOptions{Codec: from.Codec(), LogAppendTime: from.LogAppendTime()}
-	size := r.builder.Len() + len(record.Key) + len(record.Value)
-	fits := options == r.options && size < compactedBatchSize && (!options.LogAppendTime || record.Timestamp == r.timestamp)
-	if r.builder.Len() > 0 && !fits || offset-r.base >= batch.MaxSpan {
-		r.flush(ctx, offset)
+	size := len(record.Key) + len(record.Value)
+	for _, h := range record.Headers {
+		size += len(h.Key) + len(h.Value) + 2
 	}
-	r.options, r.timestamp = options, record.Timestamp
+	switch {
+	case offset-r.base >= batch.MaxSpan, size > batch.MaxDecompressedBytes/2: // even its offset might not fit
+		r.skipTo(ctx, offset)
+	case options != r.options, r.builder.Len()+size > compactedBatchSize, options.LogAppendTime && record.Timestamp != r.timestamp:
+		r.flush(ctx)
+	}
+	r.next, r.options, r.timestamp = offset+1, options, record.Timestamp
 	r.builder.Add(record, int32(offset-r.base))
 }
 
-// flush writes batches up to an offset; they are empty if no record survived.
-func (r *rebatcher) flush(ctx context.Context, next index.Offset) {
-	for r.base < next {
-		if r.builder.Len() == 0 {
-			r.options = batch.BuildOptions{}
-		}
-		span := min(next-r.base, batch.MaxSpan)
-		b := r.builder.Finish(r.scratch, int32(span), r.options)
-		b.Place(int64(r.base))
-		r.stream.append(ctx, r.partition, b, r.committed)
-		r.scratch, r.base = b, r.base+span
+// flush writes the batch being built, if it has a record.
+func (r *rebatcher) flush(ctx context.Context) {
+	if r.builder.Len() > 0 {
+		r.write(ctx, r.next, r.options)
 	}
+}
+
+// skipTo flushes, and writes empty batches up to an offset.
+func (r *rebatcher) skipTo(ctx context.Context, next index.Offset) {
+	for r.flush(ctx); r.base < next; {
+		r.write(ctx, min(next, r.base+batch.MaxSpan), batch.BuildOptions{})
+	}
+}
+
+func (r *rebatcher) write(ctx context.Context, next index.Offset, options batch.BuildOptions) {
+	b := r.builder.Finish(r.scratch, int32(next-r.base), options)
+	b.Place(int64(r.base))
+	r.stream.append(ctx, r.partition, b, r.committed)
+	r.scratch, r.base = b, next
 }
 
 // archiveStream writes batches into archives as they come, and swaps them in.
@@ -73,16 +95,16 @@ type archiveStream struct {
 	planned journal.Position
 	err     error // the first failure; nothing is written after it
 
-	id     segment.ID
-	object []byte // the archive being filled, pooled; nil if there is none
-	sealed bool   // the next batch starts an extent
-	inRun  bool
+	hasTurn bool
+	id      segment.ID
+	object  []byte // the archive being filled, pooled; nil if there is none
+	sealed  bool   // the next batch starts an extent
 
 	// Since the last swap.
 	inputs  map[segment.ID]bool
 	outputs []index.Output
 	runs    []index.Run
-	cleaned []index.Cleaning
+	cleaned []index.Cleaning // of the runs that have ended
 	extents int
 }
 
@@ -100,6 +122,13 @@ func (s *archiveStream) append(ctx context.Context, p index.Partition, b batch.B
 	if int64(len(s.object)+len(b)) > s.sizes.archive {
 		s.upload(ctx)
 	}
+	if s.err == nil && !s.hasTurn {
+		s.err = s.turn.Acquire(ctx, 1)
+		s.hasTurn = s.err == nil
+	}
+	if s.err != nil {
+		return
+	}
 	if s.object == nil {
 		var header []byte
 		s.id, header = s.nextArchive(s.session)
@@ -111,8 +140,8 @@ func (s *archiveStream) append(ctx context.Context, p index.Partition, b batch.B
 		MaxTimestamp: b.MaxTimestamp(), Committed: committed,
 	}
 	s.object = append(s.object, b...)
-	if !s.inRun {
-		s.runs, s.inRun = append(s.runs, index.Run{Partition: p}), true
+	if len(s.runs) == len(s.cleaned) {
+		s.runs = append(s.runs, index.Run{Partition: p})
 	}
 	run := &s.runs[len(s.runs)-1]
 	if n := len(run.Extents); n == 0 || s.sealed || !run.Extents[n-1].Absorb(e) {
@@ -120,11 +149,7 @@ func (s *archiveStream) append(ctx context.Context, p index.Partition, b batch.B
 	}
 }
 
-func (s *archiveStream) endRun(progress index.Cleaning) {
-	s.cleaned, s.inRun = append(s.cleaned, progress), false
-}
-
-func (s *archiveStream) isRunEnded() bool { return !s.inRun && len(s.cleaned) > 0 }
+func (s *archiveStream) endRun(progress index.Cleaning) { s.cleaned = append(s.cleaned, progress) }
 
 // isLarge reports whether the next run might not fit in the same command.
 func (s *archiveStream) isLarge() bool {
@@ -135,28 +160,28 @@ func (s *archiveStream) upload(ctx context.Context) {
 	if s.object == nil {
 		return
 	}
-	if s.err == nil {
-		s.outputs = append(s.outputs, index.Output{Number: s.id.Number, Size: int64(len(s.object)), Level: index.Settled})
-		s.err = s.store(ctx, s.id, s.object)
+	s.outputs = append(s.outputs, index.Output{Number: s.id.Number, Size: int64(len(s.object)), Level: index.Settled})
+	if s.err = s.store(ctx, s.id, s.object); s.err == nil {
 		s.metrics.compactedBytes.Add(float64(len(s.object)))
 	}
 	buffer.Put(s.object)
 	s.object = nil
 }
 
-// swap commits the runs that have ended. It gives errOverlapped if any was refused.
-func (s *archiveStream) swap(ctx context.Context) error {
-	if s.upload(ctx); s.err != nil || len(s.runs) == 0 {
-		return s.err
-	}
+// swap commits the runs, which have all ended, and reports whether the last was
+// taken. One is refused if its partition was trimmed, deleted or rewritten meanwhile.
+func (s *archiveStream) swap(ctx context.Context) (taken bool, err error) {
 	defer s.close()
+	if s.upload(ctx); s.err != nil || len(s.runs) == 0 {
+		return false, s.err
+	}
 	result, err := index.Submit(s.session, &index.Swap{
 		Planned: s.planned, Inputs: slices.SortedFunc(maps.Keys(s.inputs), segment.ID.Compare), Outputs: s.outputs, Runs: s.runs, Cleaned: s.cleaned,
 	}, nil).Wait(ctx)
-	if err == nil && slices.ContainsFunc(result.Each, func(p index.Placement) bool { return p.Refusal != 0 }) {
-		return errOverlapped
+	if err != nil {
+		return false, fmt.Errorf("swap in the compacted archives: %w", err)
 	}
-	return err
+	return result.Each[len(s.runs)-1].Refusal == 0, nil
 }
 
 // close lets go of all since the last swap.
@@ -164,6 +189,9 @@ func (s *archiveStream) close() {
 	for _, o := range s.outputs {
 		s.disk.committed(segment.ID{Kind: segment.Archive, Owner: s.session.Incarnation, Number: o.Number})
 	}
+	if s.hasTurn {
+		s.turn.Release(1)
+	}
 	buffer.Put(s.object)
-	s.object, s.inputs, s.outputs, s.runs, s.cleaned, s.extents = nil, nil, nil, nil, nil, 0
+	*s = archiveStream{merger: s.merger, session: s.session, planned: s.planned, err: s.err}
 }

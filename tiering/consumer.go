@@ -175,6 +175,9 @@ func (r *reading) extent(from source, e index.Extent) (taken int64, err error) {
 		if base, position, err = seek(from, e, base); err != nil {
 			return 0, err
 		}
+		if base < r.at.next && len(r.out) > 0 {
+			return 0, nil // compaction has since joined this batch to records in r.out
+		}
 		taken = position - e.Start
 	}
 

@@ -12,7 +12,7 @@ import (
 const keySlotSize = 16
 
 // keyMap gives the latest offset of each key in part of a partition, in fixed
-// memory. A key is known by 96 bits of hash, seeded anew for each map, so that no
+// memory. A key is known by 96 bits of hash, seeded anew for each use, so that no
 // choice of keys can make two collide: among ten million, the chance that any do
 // is under one in 10^15.
 type keyMap struct {
@@ -28,13 +28,18 @@ type keySlot struct {
 	latest uint32 // distance from base, plus one; zero marks a free slot
 }
 
-// newKeyMap makes a map for at most so many keys, or as many as fit in a budget.
-func newKeyMap(base index.Offset, keys, budget int64) *keyMap {
-	slots := max(min(keys+keys/5+2, budget/keySlotSize), 2)
-	return &keyMap{
-		seeds: [...]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
-		slots: make([]keySlot, slots), room: int(slots - slots/8 - 1), base: base,
+// reset empties the map, and gives it room for so many keys from an offset on, or
+// for as many as fit in a budget. It keeps its memory if that is enough.
+func (m *keyMap) reset(base index.Offset, keys, budget int64) {
+	size := int(max(min(keys+keys/5+2, budget/keySlotSize), 2))
+	if size > cap(m.slots) {
+		m.slots = nil // so that the collector need not wait for the larger
+		m.slots = make([]keySlot, size)
+	} else {
+		m.slots = m.slots[:size]
+		clear(m.slots)
 	}
+	m.seeds, m.room, m.base = [...]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, size-size/8-1, base
 }
 
 func (m *keyMap) find(key []byte) (slot *keySlot, high uint64, low uint32) {

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"varve/index"
 	"varve/protocol/buffer"
@@ -20,12 +21,19 @@ import (
 // parallelArchives is how many archives of one merge are in memory at once.
 const parallelArchives = 3
 
-// merger carries out merge jobs, one at a time, so that a frontend's archives are
-// committed in the order of their numbers.
+// merger carries out jobs: one merge and one compaction at a time.
 type merger struct {
 	*Tiers
-	turn   chan struct{} // held during a job; guards number
-	number uint64        // of the last archive
+	// turn is held from naming an archive until its swap, so that a frontend's
+	// archives are committed in the order of their numbers. A merge holds it
+	// throughout; a compaction, which may take hours, for a stage at a time.
+	turn       *semaphore.Weighted
+	number     uint64              // of the last archive; guarded by turn
+	compacting *semaphore.Weighted // held for the sake of the key map's memory
+}
+
+func newMerger(t *Tiers) *merger {
+	return &merger{Tiers: t, turn: semaphore.NewWeighted(1), compacting: semaphore.NewWeighted(1)}
 }
 
 // serve gives a job back if this frontend is not ready, or ceases to be: it may
@@ -52,35 +60,35 @@ func (m *merger) serve(ctx context.Context, request []byte) ([]byte, error) {
 }
 
 func (m *merger) carryOut(ctx context.Context, j job) error {
-	select {
-	case m.turn <- struct{}{}:
-		defer func() { <-m.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
+	lane, attempt := m.turn, m.merge
+	if j.compacts() {
+		lane, attempt = m.compacting, m.compact
 	}
+	if err := lane.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer lane.Release(1)
 	if m.cfg.Journal.Position() < j.Planned {
 		if err := m.cfg.Journal.Barrier(ctx); err != nil {
 			return err
 		}
 	}
-	if len(j.Compact) > 0 {
-		return m.compact(ctx, j)
-	}
-	// A damaged input is left where it is, and the rest are merged around it.
+	// A damaged input is left where it is, and the rest are rewritten around it.
 	var failures error
 	for {
-		err := m.merge(ctx, j)
+		err := attempt(ctx, &j)
 		var damage *DamageError
 		if errors.As(err, &damage) {
 			failures = errors.Join(failures, err)
-			j.Inputs = slices.DeleteFunc(j.Inputs, func(id segment.ID) bool { return id == damage.Segment })
+			j.damaged = append(j.damaged, damage.Segment)
 		} else if !errors.Is(err, errLookAgain) {
 			return errors.Join(failures, err)
 		}
 	}
 }
 
-func (m *merger) merge(ctx context.Context, j job) error {
+func (m *merger) merge(ctx context.Context, j *job) error {
+	j.Inputs = slices.DeleteFunc(j.Inputs, j.isDamaged)
 	session, err := m.cfg.Journal.Session(ctx)
 	if err != nil {
 		return err
@@ -94,7 +102,7 @@ func (m *merger) merge(ctx context.Context, j job) error {
 		if _, err := index.Submit(session, &index.Adopt{Segments: adopted}, nil).Wait(ctx); err != nil {
 			return err
 		}
-		j.Inputs = slices.DeleteFunc(slices.Clone(j.Inputs), func(id segment.ID) bool { return slices.Contains(adopted, id) })
+		j.Inputs = slices.DeleteFunc(j.Inputs, func(id segment.ID) bool { return slices.Contains(adopted, id) })
 		if runs, err = m.index.RunsIn(j.Inputs); err != nil {
 			return err
 		}
@@ -144,7 +152,7 @@ func (m *merger) worthKeeping(runs []index.Run) (ids []segment.ID) {
 }
 
 // rewrite copies pieces into archives, and swaps them in with one command.
-func (m *merger) rewrite(ctx context.Context, session *journal.Session, j job, pieces []piece) error {
+func (m *merger) rewrite(ctx context.Context, session *journal.Session, j *job, pieces []piece) error {
 	in, err := m.openInputs(ctx, pieces)
 	if err != nil {
 		return err

@@ -45,22 +45,36 @@ func (t *Tiers) openInputs(ctx context.Context, pieces []piece) (*inputs, error)
 	return in, nil
 }
 
-// covers gives, for each segment that pieces read, the range that holds it all.
-func covers(pieces []piece) map[segment.ID]index.Extent {
-	covers := map[segment.ID]index.Extent{}
+// coverage gives, for each segment that is read, the one range that holds all
+// that is wanted of it.
+type coverage map[segment.ID]index.Extent
+
+func covers(pieces []piece) coverage {
+	c := coverage{}
 	for _, p := range pieces {
 		for _, e := range p.inputs {
-			if e.Segment.Kind == segment.Marker {
-				continue
-			}
-			start, end := e.Start, e.End()
-			if cover, seen := covers[e.Segment]; seen {
-				start, end = min(start, cover.Start), max(end, cover.End())
-			}
-			covers[e.Segment] = index.Extent{Segment: e.Segment, Start: start, Size: end - start}
+			c.add(e)
 		}
 	}
-	return covers
+	return c
+}
+
+// widened gives the range of an extent's segment, were the extent wanted too.
+func (c coverage) widened(e index.Extent) index.Extent {
+	start, end := e.Start, e.End()
+	if cover, seen := c[e.Segment]; seen {
+		start, end = min(start, cover.Start), max(end, cover.End())
+	}
+	return index.Extent{Segment: e.Segment, Start: start, Size: end - start}
+}
+
+// growth is how many more bytes an extent would cause to be read.
+func (c coverage) growth(e index.Extent) int64 { return c.widened(e).Size - c[e.Segment].Size }
+
+func (c coverage) add(e index.Extent) {
+	if e.Segment.Kind != segment.Marker {
+		c[e.Segment] = c.widened(e)
+	}
 }
 
 func (in *inputs) download(ctx context.Context, covers []index.Extent) (err error) {

@@ -27,7 +27,7 @@ type piece struct {
 // to be merged again; the others are settled.
 func cutPieces(runs []index.Run, policies map[index.TopicID]index.Policy, level index.Level, sizes sizes) (pieces []piece) {
 	for _, run := range runs {
-		step := policies[run.Partition.Topic].RetentionMillis / retentionSteps
+		policy := policies[run.Partition.Topic]
 		runLevel := level
 		if run.Size() >= sizes.smallRun {
 			runLevel = index.Settled
@@ -38,8 +38,9 @@ func cutPieces(runs []index.Run, policies map[index.TopicID]index.Policy, level 
 			if i > 0 {
 				last := &pieces[len(pieces)-1]
 				e.Start = last.merged.End()
-				sameStep := step <= 0 || last.merged.Committed/step == e.Committed/step
-				if sameStep && last.merged.Size+e.Size <= sizes.archive/16 && last.merged.Absorb(e) {
+				together := sameStep(policy.RetentionMillis/retentionSteps, last.merged.Committed, e.Committed) &&
+					sameStep(policy.LagStep(), last.merged.Committed, e.Committed)
+				if together && last.merged.Size+e.Size <= sizes.archive/16 && last.merged.Absorb(e) {
 					last.inputs = run.Extents[first : i+1]
 					continue
 				}
@@ -50,6 +51,9 @@ func cutPieces(runs []index.Run, policies map[index.TopicID]index.Policy, level 
 	}
 	return pieces
 }
+
+// sameStep reports whether two times fall in one step, which may be none.
+func sameStep(step, a, b int64) bool { return step <= 0 || a/step == b/step }
 
 // stages divides pieces into those that are rewritten and swapped together.
 // Archives are sorted as pieces are, so each stage reads its own part of them.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"slices"
+	"sort"
 	"sync"
 	"time"
 
@@ -43,6 +44,8 @@ type job struct {
 	Level   index.Level // of the archives for runs that are still small
 	Inputs  []segment.ID
 	Compact []index.Partition
+
+	damaged []segment.ID // as the worker has found
 }
 
 func (j *job) Code(c *codec.Codec) {
@@ -65,8 +68,12 @@ func (j *job) subjects() (subjects []any) {
 
 func (j *job) isEmpty() bool { return len(j.Inputs)+len(j.Compact) == 0 }
 
+func (j *job) compacts() bool { return len(j.Compact) > 0 }
+
+func (j *job) isDamaged(id segment.ID) bool { return slices.Contains(j.damaged, id) }
+
 func (j *job) timeout() time.Duration {
-	if len(j.Compact) > 0 {
+	if j.compacts() {
 		return compactionTimeout
 	}
 	return mergeTimeout
@@ -80,12 +87,20 @@ type planner struct {
 	jobs   sync.WaitGroup
 	ended  chan endedJob
 
-	busy map[peer.NodeID]bool
+	busy map[lane]bool
 	// held gives, for a subject of a job that is running or has failed, the
 	// time until which it is left alone.
 	held      map[any]time.Time
 	lastBytes int64 // unmerged at the last tick
 	nextChore time.Time
+	compacted index.Partition // the last that was handed out
+}
+
+// lane is a frontend's room for one job. Compaction has its own, or a large
+// partition would hold up merging, and in the end produce.
+type lane struct {
+	worker     peer.NodeID
+	compaction bool
 }
 
 type endedJob struct {
@@ -95,7 +110,7 @@ type endedJob struct {
 }
 
 func (t *Tiers) planMerges(ctx context.Context, office *journal.Office) {
-	p := &planner{Tiers: t, office: office, ended: make(chan endedJob), busy: map[peer.NodeID]bool{}, held: map[any]time.Time{}}
+	p := &planner{Tiers: t, office: office, ended: make(chan endedJob), busy: map[lane]bool{}, held: map[any]time.Time{}}
 	defer p.jobs.Wait()
 	ticks := time.NewTicker(min(time.Second, t.cfg.MergeInterval/4))
 	defer ticks.Stop()
@@ -114,16 +129,16 @@ func (t *Tiers) planMerges(ctx context.Context, office *journal.Office) {
 }
 
 func (p *planner) assign(ctx context.Context, quiet bool) {
-	workers := slices.DeleteFunc(p.office.Workers(), func(w journal.Worker) bool { return p.busy[w.Node] })
+	workers := slices.DeleteFunc(p.office.Workers(), func(w journal.Worker) bool { return p.busy[lane{w.Node, false}] })
 	rand.Shuffle(len(workers), func(a, b int) { workers[a], workers[b] = workers[b], workers[a] })
 	for _, worker := range workers {
-		next := p.choose(quiet)
+		next := p.choose(quiet, !p.busy[lane{worker.Node, true}])
 		if next.isEmpty() {
-			return
+			continue
 		}
 		next.Planned = p.cfg.Journal.Position()
 		slices.SortFunc(next.Inputs, segment.ID.Compare)
-		p.busy[worker.Node] = true
+		p.busy[lane{worker.Node, next.compacts()}] = true
 		for _, subject := range next.subjects() {
 			p.held[subject] = time.Now().Add(next.timeout())
 		}
@@ -139,19 +154,20 @@ func (p *planner) assign(ctx context.Context, quiet bool) {
 	}
 }
 
-// release frees a job's worker and segments. After a failure both rest, so that
-// one bad object or disk does not hold up the others.
+// release frees a job's worker and subjects. After a failure the subjects rest,
+// so that one bad object or disk does not hold up the others. They also do after
+// a compaction, which a worker whose clock is behind may not have found due.
 func (p *planner) release(ended endedJob) {
-	delete(p.busy, ended.worker)
+	delete(p.busy, lane{ended.worker, ended.compacts()})
 	for _, subject := range ended.subjects() {
 		delete(p.held, subject)
-		if ended.err != nil {
+		if ended.err != nil || ended.compacts() {
 			p.held[subject] = time.Now().Add(p.cfg.MergeInterval / 4)
 		}
 	}
 	if ended.err != nil {
 		p.metrics.mergeFailures.Inc()
-		p.log.Warn("a merge failed and will be tried again", zap.Stringer("node", ended.worker), zap.Error(ended.err))
+		p.log.Warn("a merge failed and will be tried again", zap.Stringer("node", ended.worker), zap.Bool("compaction", ended.compacts()), zap.Error(ended.err))
 	}
 	for subject, until := range p.held {
 		if time.Now().After(until) {
@@ -169,8 +185,8 @@ func (p *planner) available(match func(*index.Segment) bool) []index.Listed {
 
 // choose gives the next job, which is empty if there is none. Tidying comes
 // first when it is due, or a busy cluster would never get round to it.
-func (p *planner) choose(quiet bool) job {
-	if time.Now().After(p.nextChore) {
+func (p *planner) choose(quiet, mayTidy bool) job {
+	if mayTidy && time.Now().After(p.nextChore) {
 		if chore := p.chooseChore(); !chore.isEmpty() {
 			return chore
 		}
@@ -218,7 +234,7 @@ func (p *planner) crowdsJournal(fresh []index.Listed) bool {
 }
 
 // chooseChore gives a level of small extents that is due to be merged again, or
-// partitions to compact, or else segments whose dead space is due to be reclaimed.
+// segments whose dead space is due to be reclaimed, or else partitions to compact.
 func (p *planner) chooseChore() job {
 	type level struct {
 		ids    []segment.ID
@@ -240,9 +256,6 @@ func (p *planner) chooseChore() job {
 			return job{Level: index.Level(i + 1), Inputs: l.ids}
 		}
 	}
-	if due := p.chooseCompaction(); len(due) > 0 {
-		return job{Compact: due}
-	}
 	sparse, _ := p.window(p.available(func(s *index.Segment) bool {
 		since := age(s.Shrank)
 		return s.Level != index.Fresh && s.Shrank != 0 &&
@@ -250,27 +263,35 @@ func (p *planner) chooseChore() job {
 	}))
 	if len(sparse) > 0 {
 		p.log.Debug("reclaiming dead space", zap.Int("segments", len(sparse)))
+		return job{Level: 1, Inputs: sparse}
 	}
-	return job{Level: 1, Inputs: sparse}
+	return job{Compact: p.chooseCompaction()}
 }
 
-// chooseCompaction gives the partitions that are due, up to about a stage of them.
+// chooseCompaction gives partitions that are due, up to about a stage of them. It
+// goes on from the last, so that those that are always due starve no others.
 func (p *planner) chooseCompaction() (due []index.Partition) {
-	var bytes int64
-	now := time.Now()
+	var partitions []index.Partition
+	policies := map[index.TopicID]index.Policy{}
 	for _, topic := range p.index.Topics() {
+		policies[topic.ID] = topic.Policy
 		for number := int32(0); topic.Policy.Compacts && number < topic.Partitions; number++ {
-			partition := topic.Partition(number)
-			if now.Before(p.held[partition]) {
-				continue
-			}
-			if size, isDue := p.index.CompactionDue(partition, topic.Policy, now.UnixMilli()); isDue {
-				due, bytes = append(due, partition), bytes+size
-			}
-			if bytes >= 2*p.sizes.window || len(due) == maxJobSegments {
-				return due
-			}
+			partitions = append(partitions, topic.Partition(number))
 		}
 	}
+	slices.SortFunc(partitions, index.Partition.Compare) // as archives are
+	first := sort.Search(len(partitions), func(i int) bool { return partitions[i].Compare(p.compacted) > 0 })
+	var bytes int64
+	now := time.Now()
+	for i := 0; i < len(partitions) && bytes < 2*p.sizes.window && len(due) < maxJobSegments; i++ {
+		partition := partitions[(first+i)%len(partitions)]
+		if now.Before(p.held[partition]) {
+			continue
+		}
+		if size, isDue := p.index.CompactionDue(partition, policies[partition.Topic], now.UnixMilli()); isDue {
+			due, bytes, p.compacted = append(due, partition), bytes+size, partition
+		}
+	}
+	slices.SortFunc(due, index.Partition.Compare)
 	return due
 }

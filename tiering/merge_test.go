@@ -23,7 +23,7 @@ func TestPiecesEndAtStepsOfTheRetentionPeriod(t *testing.T) {
 }
 
 func FuzzJob(f *testing.F) {
-	f.Add(codec.Append(nil, &job{7, 1, []segment.ID{segment.InlineAt(3), upload(4)}, nil}))
+	f.Add(codec.Append(nil, &job{Planned: 7, Level: 1, Inputs: []segment.ID{segment.InlineAt(3), upload(4)}, Compact: []index.Partition{{Topic: 1}}}))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		var first, second job
 		if codec.Decode(b, &first) != nil {

@@ -52,9 +52,16 @@ func (c *Consumer) Load() {
 		at.sinceLoad, at.window = 0, min(share, max(at.limit, rampFactor*at.streak))
 		requests = c.lookAhead(requests, at)
 	}
+	crowded := false
 	for i, r := range coalesce(requests, t.sizes) {
-		if !t.load(r, i == 0) && i > 0 {
+		// Reading ahead would keep taking the room that a large first request waits for.
+		if crowded && r.distance > 0 {
 			break
+		}
+		if !t.load(r, i == 0) {
+			if crowded = true; i > 0 {
+				break
+			}
 		}
 	}
 

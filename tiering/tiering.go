@@ -97,7 +97,7 @@ func New(cfg Config) *Tiers {
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	t.disk = newDisk(cfg.Dir, cfg.CacheSize, cfg.Log)
 	t.memory = newMemory(t.sizes.hot, t.sizes.cold)
-	t.merger = &merger{Tiers: t, turn: make(chan struct{}, 1)}
+	t.merger = newMerger(t)
 	t.metrics = newMetrics(cfg.Metrics, t)
 	cfg.Journal.Handle(mergeService, t.merger.serve)
 	cfg.Journal.WhileLeading(t.planMerges)

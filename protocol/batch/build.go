@@ -21,6 +21,20 @@ type BuildOptions struct {
 	control bool
 }
 
+func (o BuildOptions) attributes() uint16 {
+	attributes := uint16(o.Codec)
+	if o.LogAppendTime {
+		attributes |= logAppendTimeBit
+	}
+	if o.Transactional {
+		attributes |= transactionalBit
+	}
+	if o.control {
+		attributes |= controlBit
+	}
+	return attributes
+}
+
 // Build encodes records as a batch at base offset 0. It numbers them in order
 // and ignores their Offset. It panics on a codec that this package does not define.
 func Build(records []Record, o BuildOptions) Batch {
@@ -80,18 +94,11 @@ func (b *Builder) Finish(dst []byte, span int32, o BuildOptions) Batch {
 		b.first, b.latest = noTimestamp, noTimestamp
 	}
 	out := Batch(b.compress(append(dst[:0], make([]byte, HeaderSize)...), o.Codec, b.records))
-	attributes := uint16(o.Codec)
-	for bit, set := range map[uint16]bool{logAppendTimeBit: o.LogAppendTime, transactionalBit: o.Transactional, controlBit: o.control} {
-		if set {
-			attributes |= bit
-		}
-	}
-
 	be := binary.BigEndian
 	out.Place(0)
 	be.PutUint32(out[atLength:], uint32(len(out)-atLeaderEpoch))
 	out[atMagic] = magic
-	be.PutUint16(out[atAttributes:], attributes)
+	be.PutUint16(out[atAttributes:], o.attributes())
 	be.PutUint32(out[atLastDelta:], uint32(span-1))
 	be.PutUint64(out[atBaseTimestamp:], uint64(b.first))
 	be.PutUint64(out[atProducerID:], uint64(o.ProducerID))

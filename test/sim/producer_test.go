@@ -78,7 +78,11 @@ func (p *producer) newParcel(to *partition, records, size int) *parcel {
 	p.sequences[to] += int32(records)
 	for range records {
 		v := p.sends.Send(to.name)
-		b.values, b.records = append(b.values, v), append(b.records, batch.Record{Timestamp: b.made.UnixMilli(), Value: v.Payload(size)})
+		record := batch.Record{Timestamp: b.made.UnixMilli(), Value: v.Payload(size)}
+		if to.topic.policy.Compacts {
+			record.Key = v.Payload(0)
+		}
+		b.values, b.records = append(b.values, v), append(b.records, record)
 	}
 	return b
 }

@@ -37,7 +37,7 @@ func TestMain(m *testing.M) {
 var requiredPaths = []string{
 	"varve_sealed_bytes_total inline", "varve_sealed_bytes_total uploaded",
 	"varve_read_bytes_total memory", "varve_read_bytes_total disk", "varve_read_bytes_total bucket",
-	"put archives", "put checkpoints", "get checkpoints", "create floor",
+	"varve_compacted_bytes_total", "put archives", "put checkpoints", "get checkpoints", "create floor",
 	"delete segments", "delete archives", "delete checkpoints", "delete journal", "delete floor",
 	"keeping segments that are already in long extents", "merging small extents again", "reclaiming dead space", "condemning orphans",
 	"following the sequencer", "lost the sequencer", "no longer the sequencer",

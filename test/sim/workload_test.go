@@ -47,6 +47,10 @@ func (w *workload) start() {
 	if d.oneIn(2) {
 		w.act(w.anyFrontend, w.remaker(d.fork(), broker.TopicSpec{Name: "remade", Partitions: 2}))
 	}
+	if d.oneIn(2) {
+		// No key is written twice, so compaction rewrites it and must drop nothing.
+		w.mustCreate(broker.TopicSpec{Name: "compacted", Partitions: 2, Settings: map[string]string{"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0"}})
+	}
 	for _, guarantee := range []history.Guarantee{history.Idempotent, pick(d, history.Idempotent, history.NoRetry)} {
 		w.act(w.anyFrontend, w.newProducer(guarantee).run)
 	}
