@@ -58,9 +58,7 @@ type producer struct {
 	failed atomic.Pointer[error]
 }
 
-// newProducer returns once one record is acknowledged, so that what follows
-// pays for no connection or producer id.
-func (s *session) newProducer(topic string, opts ...kgo.Opt) (*producer, error) {
+func (s *session) openProducer(topic string, opts ...kgo.Opt) (*producer, error) {
 	client, err := s.broker.Client(append(opts,
 		kgo.DefaultProduceTopic(topic),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
@@ -70,10 +68,19 @@ func (s *session) newProducer(topic string, opts ...kgo.Opt) (*producer, error) 
 	if err != nil {
 		return nil, err
 	}
-	p := &producer{session: s, client: client, sent: s.sent[topic]}
+	return &producer{session: s, client: client, sent: s.sent[topic]}, nil
+}
+
+// newProducer returns once one record is acknowledged, so that what follows
+// pays for no connection or producer id.
+func (s *session) newProducer(topic string, opts ...kgo.Opt) (*producer, error) {
+	p, err := s.openProducer(topic, opts...)
+	if err != nil {
+		return nil, err
+	}
 	p.send(new(kgo.Record), 0, p.note)
 	if err := p.flush(); err != nil {
-		client.Close()
+		p.client.Close()
 		return nil, err
 	}
 	return p, nil
