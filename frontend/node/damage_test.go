@@ -81,6 +81,7 @@ func TestDamagedObjectIsAnErrorThatNamesItAndHoldsUpNoOther(t *testing.T) {
 	for name, damage := range map[string]func(c *cluster, key string, content []byte){
 		"flipped":   func(c *cluster, key string, b []byte) { b[len(b)-9]++; c.putObject(key, b) },
 		"truncated": func(c *cluster, key string, b []byte) { c.putObject(key, b[:len(b)/2]) },
+		"header":    func(c *cluster, key string, b []byte) { b[10]++; c.putObject(key, b) },
 		"missing":   func(c *cluster, key string, _ []byte) { must(c.t, c.store().Delete(c.t.Context(), key)) },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -139,19 +139,24 @@ func (j *Journal) stayCurrent(ctx context.Context) {
 	}
 }
 
-// confirm takes a barrier. A follower's barriers never touch its own way to the
+// confirm takes a barrier. That need not touch this frontend's own way to the
 // bucket, so one whose requests are failing must also get an answer from there:
 // otherwise it would keep clients whose uploads and cold reads wait for ever.
 func (j *Journal) confirm(ctx context.Context) error {
-	j.mu.Lock()
-	following := j.office == nil
-	j.mu.Unlock()
-	if following && j.cfg.Bucket.Failing() {
+	if j.cfg.Bucket.Failing() {
 		if _, err := j.cfg.Bucket.Now(ctx); err != nil {
 			return err
 		}
 	}
 	return j.Barrier(ctx)
+}
+
+// lostBucket reports whether the frontend is unready for want of the bucket,
+// although a separate journal store would let it go on as the sequencer.
+func (j *Journal) lostBucket() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.stale && j.cfg.Bucket != j.cfg.Store && j.cfg.Bucket.Failing()
 }
 
 // provokeRebuild makes an idle journal move if a reader has found the machine

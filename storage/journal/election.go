@@ -41,6 +41,7 @@ type suspicion struct {
 	since      Position // where the journal stood when contact failed; zero before
 	seen       Position
 	movedAt    time.Time // when it last proved to be writing
+	retried    bool      // it has been dialled again since
 	deferUntil time.Time
 	deferFor   time.Duration // in the next term, if longer than deference
 	// contested is set once the role has changed hands, or this frontend has
@@ -59,13 +60,22 @@ func (s *suspicion) next(term Term) {
 	}
 }
 
+// patience is how long to wait for a link: briefly for a sequencer that may be
+// dead, since failover waits too, and longer for one that is only busy.
+func (s *suspicion) patience() time.Duration {
+	if s.retried && time.Since(s.movedAt) < stillness {
+		return 3 * dialTimeout
+	}
+	return dialTimeout
+}
+
 // run follows the sequencer while there is one in reach, and otherwise reads the
 // store and decides whether to claim.
 func (j *Journal) run(ctx context.Context) error {
 	s := suspicion{term: j.head.Term}
 	for current := true; ; current = false {
 		followed := j.head.Term
-		linked, cause := j.follow(ctx)
+		linked, cause := j.follow(ctx, s.patience())
 		if linked {
 			j.log.Info("lost the sequencer", zap.Error(cause))
 			s = suspicion{term: followed}
@@ -105,7 +115,7 @@ func (j *Journal) run(ctx context.Context) error {
 // watch looks at the journal for a moment, after the sequencer could not be
 // reached, and reports whether to claim.
 func (j *Journal) watch(ctx context.Context, s *suspicion, cause error) (vacant bool, err error) {
-	if j.head.Term == 0 {
+	if j.head.vacant() {
 		return true, nil
 	}
 	before := j.head.Position
@@ -128,6 +138,9 @@ func (j *Journal) watch(ctx context.Context, s *suspicion, cause error) (vacant 
 	s.seen = j.head.Position
 
 	switch {
+	case time.Since(s.movedAt) < stillness && !s.retried:
+		s.retried = true // one slow handshake is no reason to shed every client
+		return false, nil
 	case time.Since(s.movedAt) < stillness:
 		j.report(fmt.Errorf("%w at %s (%w): "+
 			"give every frontend a --peer-listen address that the others can reach, or set --peer-advertise, and open that port between them",
@@ -159,6 +172,10 @@ func (j *Journal) stand(ctx context.Context) error {
 	case <-j.stopping:
 		return ErrClosed
 	default:
+	}
+	if j.lostBucket() {
+		pause(ctx, redialInterval, nil)
+		return ctx.Err()
 	}
 	if _, err := j.clock.Now(ctx); err != nil {
 		if ctx.Err() == nil {

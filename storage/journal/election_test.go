@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"varve/storage/objstore"
 	"varve/test/faulty"
 )
 
@@ -278,5 +281,67 @@ func TestDutiesRunOnlyOnTheSequencer(t *testing.T) {
 		w.eventually("a's duty", only("a", "b"))
 		w.partition(a, b)
 		w.eventually("b's duty", only("b", "a"))
+	})
+}
+
+func TestASequencerThatLosesOnlyTheBucketResigns(t *testing.T) {
+	simulate(t, func(w *world) {
+		a, bucket := w.prepare("a"), faulty.Wrap(w.driver, 1, faulty.Faults{})
+		a.cfg.Bucket = objstore.New(bucket, objstore.Options{})
+		a.launch()
+		b := w.start("b")
+		serving := a.serving()
+
+		bucket.SetDown(true)
+		var upload sync.WaitGroup
+		upload.Go(func() { w.must(a.cfg.Bucket.Put(w.ctx, "segments/1", objstore.NewBody())) })
+		w.eventually("b to take over", b.leads)
+		if !closed(serving) {
+			w.Error("a kept its connections")
+		}
+		time.Sleep(time.Minute)
+		w.expectTerm(b, 2)
+
+		bucket.SetDown(false)
+		upload.Wait()
+		w.eventually("a to be ready", func() bool { return a.Ready() == nil })
+	})
+}
+
+func TestOneSlowDialOfABusySequencerShedsNoClient(t *testing.T) {
+	simulate(t, func(w *world) {
+		a, b := w.start("a"), w.prepare("b")
+		var slow atomic.Bool
+		b.cfg.Dial = func(ctx context.Context, address string) (net.Conn, error) {
+			if slow.Load() && !pause(ctx, 3*dialTimeout/2, nil) {
+				return nil, ctx.Err()
+			}
+			return w.network.Dialer("b")(ctx, address)
+		}
+		serving := b.launch().serving()
+
+		slow.Store(true)
+		w.network.ResetBetween("a", "b")
+		for i := range 4000 {
+			a.commit(fmt.Sprint(i))
+			time.Sleep(time.Millisecond)
+		}
+		b.commit("linked")
+		w.expectTerm(b, 1)
+		if closed(serving) {
+			w.Error("b closed its connections")
+		}
+	})
+}
+
+func TestASequencerThatLeftIsNotWaitedFor(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.start("a").stop()
+		w.network.Cut("b", "a")
+		began := time.Now()
+		w.expectTerm(w.start("b"), 2)
+		if waited := time.Since(began); waited > 0 {
+			w.Errorf("b waited %s of simulated time", waited)
+		}
 	})
 }

@@ -35,9 +35,9 @@ func (u uplink) reportLoad(n int)     { u.link.Send(loadMessage, encodeNumber(ui
 
 // follow applies what the sequencer pushes, for as long as it does. It reports
 // whether the sequencer took us on, and why it ended.
-func (j *Journal) follow(ctx context.Context) (linked bool, cause error) {
+func (j *Journal) follow(ctx context.Context, patience time.Duration) (linked bool, cause error) {
 	term := j.head.Term
-	link, err := j.dialSequencer(ctx)
+	link, err := j.dialSequencer(ctx, patience)
 	if err != nil {
 		return false, err
 	}
@@ -63,15 +63,15 @@ func (j *Journal) follow(ctx context.Context) (linked bool, cause error) {
 	return true, err
 }
 
-func (j *Journal) dialSequencer(ctx context.Context) (*peer.Link, error) {
+func (j *Journal) dialSequencer(ctx context.Context, patience time.Duration) (*peer.Link, error) {
 	sequencer := j.head.Sequencer
-	if j.head.Term == 0 || sequencer.Node == j.endpoint.ID {
+	if j.head.vacant() || sequencer.Node == j.endpoint.ID {
 		return nil, errNoSequencer
 	}
 	if sequencer.Address == j.cfg.Address {
 		return nil, errOwnAddress
 	}
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	conn, err := j.cfg.Dial(ctx, sequencer.Address)
 	if err != nil {

@@ -75,6 +75,12 @@ func (h *head) memberOf(node peer.NodeID) *member {
 	return nil
 }
 
+// vacant reports whether there has been no sequencer, or the last one has left.
+// A sequencer joins in the entry after its claim at the latest.
+func (h *head) vacant() bool {
+	return len(h.Claims) == 0 || h.Position > h.Claims[len(h.Claims)-1] && h.memberOf(h.Sequencer.Node) == nil
+}
+
 // commonRules is the newest version of the rules that every member knows.
 func (h *head) commonRules() uint32 {
 	if len(h.Members) == 0 {

@@ -172,7 +172,7 @@ func (o *Office) tendMembers() {
 	heard := map[Incarnation]time.Time{}
 	for live := true; live; live = pause(o.ctx, 500*time.Millisecond, nil) {
 		linked, stalled := o.survey()
-		if stalled > resignAfter+10*o.j.cfg.Store.CreateTime() && len(linked) > 1 {
+		if (stalled > resignAfter+10*o.j.cfg.Store.CreateTime() || o.j.lostBucket()) && len(linked) > 1 {
 			o.resign(errCutOff)
 		}
 		if stalled > time.Second {

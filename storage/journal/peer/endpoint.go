@@ -16,7 +16,6 @@ import (
 	"math/big"
 	"net"
 	"strings"
-	"time"
 
 	"varve/storage/cluster"
 	"varve/storage/codec"
@@ -139,8 +138,6 @@ func (e *Endpoint) secure(ctx context.Context, raw net.Conn, side func(net.Conn,
 }
 
 func (e *Endpoint) handshake(ctx context.Context, conn *tls.Conn) (publicKey, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
 	if err := conn.HandshakeContext(ctx); err != nil {
 		return publicKey{}, fmt.Errorf("TLS handshake: %w", err)
 	}
