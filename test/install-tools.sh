@@ -35,10 +35,14 @@ from_apt() {
 
 from_maven() {
 	have java && have mvn && rm -rf "$tools/kafka" &&
-		mvn --batch-mode --quiet --file "$tools/../test/kafka/pom.xml" dependency:copy-dependencies \
-			-DincludeScope=runtime -DoutputDirectory="$tools/kafka/libs" >&2 &&
+		copy_jars pom.xml libs && copy_jars connect.xml connect &&
 		ln -sf ../../test/kafka/node.sh "$tools/bin/kafka-node" &&
 		ln -sf ../../test/kafka/tool.sh "$tools/bin/kafka"
+}
+
+copy_jars() {
+	mvn --batch-mode --quiet --file "$tools/../test/kafka/$1" dependency:copy-dependencies \
+		-DincludeScope=runtime -DoutputDirectory="$tools/kafka/$2" >&2
 }
 
 # launcher NAME VARIABLE INTERPRETER makes a command that runs the interpreter

@@ -14,13 +14,15 @@ libs=$(cd "$(dirname "$0")/../.." && pwd)/.tools/kafka/libs
 quick="-Xmx384m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData"
 tools=org.apache.kafka.tools
 
+name=${1:-}
+name=${name#kafka-}
+case $name in connect-*) libs=${libs%/libs}/connect ;; esac
+
 if [ ! -d "$libs" ]; then
 	echo "Kafka is missing: run test/install-tools.sh kafka" >&2
 	exit 1
 fi
 
-name=${1:-}
-name=${name#kafka-}
 case ${name%.sh} in
 acls) main=$tools.AclCommand ;;
 broker-api-versions) main=$tools.BrokerApiVersionsCommand ;;

@@ -12,5 +12,7 @@
 // leaves on SIGTERM. Apart from the codec, the protocol and starting a new group
 // at the earliest offset, a program leaves its library's settings alone.
 //
+// Kafka Streams, Connect and MirrorMaker run here too.
+//
 //	go test -tags e2e ./test/e2e/clients [-run /LIBRARY] [-etl-records N]
 package clients

@@ -26,7 +26,6 @@ var etlRecords = flag.Int("etl-records", 50_000, "records in franz-go's ETL test
 
 // leftOut are the tests of franz-go that are not run, and why.
 var leftOut = map[string]string{
-	"TestTxnEtl":                         "transactions",
 	"TestSCRAMAuth":                      "security: needs a SCRAM listener",
 	"TestSCRAMAuthBadCredentials":        "security: needs a SCRAM listener",
 	"TestOAuthAuth":                      "security: needs an OAUTHBEARER listener",
@@ -66,8 +65,10 @@ func TestFranzGoPassesItsIntegrationTests(t *testing.T) {
 			t.Errorf("%s skipped itself, or a part:\n%s", name, ending(log))
 		}
 	}
-	if !slices.Contains(verdicts["pass"], "TestGroupETL") {
-		t.Error("TestGroupETL did not pass")
+	for _, name := range []string{"TestGroupETL", "TestTxnEtl"} {
+		if !slices.Contains(verdicts["pass"], name) {
+			t.Errorf("%s did not pass", name)
+		}
 	}
 	if runErr != nil {
 		t.Errorf("go test: %v\n%s%s", runErr, &stderr, ending(logs[""]))

@@ -29,18 +29,21 @@ type library struct {
 	command func(check) []string
 }
 
+var classicOnly, bothProtocols = []string{classicProtocol}, []string{classicProtocol, consumerProtocol}
+
+var libraries = []library{
+	{"java", bothProtocols, codecs, java},
+	{"confluent-kafka", bothProtocols, codecs, script("python-clients", "with_confluent_kafka.py")},
+	{"kcat", classicOnly, codecs, kcat},
+	{"franz-go", bothProtocols, codecs, goProgram("franz-go")},
+	{"sarama", classicOnly, codecs, goProgram("sarama")},
+	{"kafka-go", classicOnly, codecs, goProgram("kafka-go")},
+	{"kafka-python", classicOnly, gzipOnly, script("python-clients", "with_kafka_python.py")},
+	{"kafkajs", classicOnly, gzipOnly, script("node-clients", "with_kafkajs.js")},
+}
+
 func TestLibraryProducesConsumesRebalancesAndResumes(t *testing.T) {
-	classic, both := []string{classicProtocol}, []string{classicProtocol, consumerProtocol}
-	for _, l := range []library{
-		{"java", both, codecs, java},
-		{"confluent-kafka", both, codecs, script("python-clients", "with_confluent_kafka.py")},
-		{"kcat", classic, codecs, kcat},
-		{"franz-go", both, codecs, goProgram("franz-go")},
-		{"sarama", classic, codecs, goProgram("sarama")},
-		{"kafka-go", classic, codecs, goProgram("kafka-go")},
-		{"kafka-python", classic, gzipOnly, script("python-clients", "with_kafka_python.py")},
-		{"kafkajs", classic, gzipOnly, script("node-clients", "with_kafkajs.js")},
-	} {
+	for _, l := range libraries {
 		for _, protocol := range l.protocols {
 			t.Run(l.name+"-"+protocol, func(t *testing.T) {
 				t.Parallel()
@@ -78,7 +81,8 @@ func goProgram(library string) func(check) []string {
 
 var (
 	compileJava = sync.OnceValue(func() error {
-		return compile("javac", "-proc:none", "-cp", "../../../.tools/kafka/libs/*", "-d", processes.Dir, "programs/WithJava.java")
+		return compile("javac", "-proc:none", "-cp", "../../../.tools/kafka/libs/*", "-d", processes.Dir,
+			"programs/WithJava.java", "programs/WithStreams.java")
 	})
 	compileGo = sync.OnceValue(func() error {
 		return compile("go", "build", "-C", "programs/go", "-buildvcs=false", "-o", filepath.Join(processes.Dir, "with-go"))

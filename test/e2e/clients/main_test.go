@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"varve/test/rig"
 )
@@ -18,8 +20,12 @@ import (
 // patience bounds one wait. Only a broken broker uses it up.
 const patience = 4 * time.Minute
 
+// clusterConfig merges, and so compacts, within a few seconds.
+var clusterConfig = rig.ClusterConfig{Direct: true, Flags: []string{"--merge-interval", "2s"}}
+
 // All tests share these.
 var (
+	binary    string
 	processes *rig.Rig
 	cluster   *rig.Cluster
 	admin     *kadm.Client
@@ -38,15 +44,14 @@ func startAndRun(m *testing.M) (err error) {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	binary, err := rig.Build(dir)
-	if err != nil {
+	if binary, err = rig.Build(dir); err != nil {
 		return err
 	}
 	if processes, err = rig.New(binary); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, processes.Close()) }()
-	if cluster, err = processes.StartCluster(context.Background(), rig.ClusterConfig{Direct: true}); err != nil {
+	if cluster, err = processes.StartCluster(context.Background(), clusterConfig); err != nil {
 		return fmt.Errorf("%w%s", err, processes.Logs())
 	}
 	client, err := cluster.Client()
@@ -94,4 +99,39 @@ func (c check) tool(name string) string {
 	path, err := rig.Tool(name)
 	c.must(err)
 	return path
+}
+
+func (c check) client(e *rig.Endpoint, opts ...kgo.Opt) *kgo.Client {
+	c.Helper()
+	client, err := e.Client(opts...)
+	c.must(err)
+	c.Cleanup(client.Close)
+	return client
+}
+
+func (c check) readToEnd(e *rig.Endpoint, topic string, level kgo.IsolationLevel) ([]*kgo.Record, error) {
+	ctx, cancel := context.WithTimeout(c.Context(), patience)
+	defer cancel()
+	return e.ReadToEnd(ctx, topic, level)
+}
+
+func (c check) writeFile(name, text string) (path string) {
+	c.Helper()
+	path = filepath.Join(c.TempDir(), name)
+	c.must(os.WriteFile(path, []byte(text), 0o644))
+	return path
+}
+
+// startKafkaTool runs one of Kafka's tools, or a compiled program, until the test ends.
+func (c check) startKafkaTool(args ...string) *rig.Process {
+	c.Helper()
+	// RocksDB unpacks its library into the temporary directory, and a killed JVM leaves it there.
+	p, err := processes.Run(c.tool("kafka"), args, []string{"CLASSPATH=" + processes.Dir, "KAFKA_OPTS=-Djava.io.tmpdir=" + processes.Dir})
+	c.must(err)
+	c.Cleanup(func() {
+		if p.Kill(); c.Failed() {
+			c.Logf("%v printed:\n%s", args, ending(p.Log()))
+		}
+	})
+	return p
 }
