@@ -18,6 +18,7 @@ var (
 	errNotAttempted      = errors.New("not attempted, because of another partition")
 	errTransactionalID   = errors.New("unknown transactional id")
 	errPattern           = errors.New("invalid regular expression")
+	errAbortable         = errors.New("the write is not part of an ongoing transaction; abort, and go on")
 	errResend            = errors.New("the batch came before its transaction was known here; send it again")
 	errVersion           = errors.New("this version of the request cannot ask for that")
 	errRequest           = errors.New("invalid request")
@@ -76,6 +77,7 @@ var errorCodes = []struct {
 	{errNotAttempted, kerr.OperationNotAttempted},
 	{errTransactionalID, kerr.TransactionalIDNotFound},
 	{errPattern, kerr.InvalidRegularExpression},
+	{errAbortable, kerr.TransactionAbortable},
 	{errResend, kerr.NotEnoughReplicas}, // the one that every producer retries
 	{batch.ErrCorrupt, kerr.CorruptMessage},
 	{batch.ErrInvalid, kerr.InvalidRecord},
@@ -137,6 +139,15 @@ func byID(err error, id [16]byte) error {
 func fencedSince(first, version int16, err error) error {
 	if version < first && errors.Is(err, index.ErrFenced) {
 		return index.ErrStaleProducerEpoch
+	}
+	return err
+}
+
+// abortableSince tells a producer that an abort mends a write outside its
+// transaction. The older error makes most clients give up for good.
+func abortableSince(first, version int16, err error) error {
+	if version >= first && errors.Is(err, index.ErrTransactionState) {
+		return errAbortable
 	}
 	return err
 }

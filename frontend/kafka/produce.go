@@ -24,7 +24,8 @@ const (
 // connection, which makes the client refresh its metadata.
 //
 //	v0-v2 refused: older message formats · v5 log start · v7 zstd ·
-//	v8 error message · v9 flexible · v12 joins its transaction (KIP-890) · v13 topic ids
+//	v8 error message · v9 flexible · v11 TRANSACTION_ABORTABLE ·
+//	v12 joins its transaction (KIP-890) · v13 topic ids
 func (c *call) produce() error {
 	req := c.request.(*kmsg.ProduceRequest)
 	count := 0
@@ -106,6 +107,9 @@ func (p *pendingProduce) answer() (err error) {
 			}
 			if errors.Is(result.Err, index.ErrConcurrent) {
 				result.Err = errResend
+			}
+			if req.TransactionID != nil {
+				result.Err = abortableSince(11, req.Version, result.Err)
 			}
 			a := &answers[j]
 			a.Default()

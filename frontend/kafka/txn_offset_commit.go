@@ -50,7 +50,7 @@ func asStagingError(err error, version int16) error {
 	case errors.Is(err, index.ErrRebalancing), version < 6 && (errors.Is(err, index.ErrStaleMemberEpoch) || errors.Is(err, index.ErrUnknownGroup)):
 		return index.ErrWrongGeneration
 	}
-	return err
+	return abortableSince(4, version, err)
 }
 
 func orEmpty(s *string) string {
