@@ -172,7 +172,16 @@ func ParseSettings(values map[string]string) ([]Setting, error) {
 		}
 		settings = append(settings, Setting{name, change.Value})
 	}
-	return settings, nil
+	return settings, policyOf(settings).Check()
+}
+
+// Check says which settings contradict each other. Only proposers ask: should
+// two changes race, min.compaction.lag.ms still holds.
+func (p Policy) Check() error {
+	if p.MinLagMillis > p.MaxLagMillis {
+		return fmt.Errorf("%w: min.compaction.lag.ms is %d, above max.compaction.lag.ms at %d", ErrInvalidSetting, p.MinLagMillis, p.MaxLagMillis)
+	}
+	return nil
 }
 
 // policyOf passes over the names and values that only another release accepts.

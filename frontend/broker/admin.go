@@ -95,7 +95,10 @@ func (b *Broker) planAlteration(a Alteration) (*index.Topic, *index.AlterSetting
 		command.Changes = append(command.Changes, change)
 	}
 	planned, refusal := command.Preview(t)
-	return planned, command, refusal.Err()
+	if refusal != 0 {
+		return nil, nil, refusal
+	}
+	return planned, command, planned.Policy.Check()
 }
 
 // StoredBytes gives the size of a partition's batches, as the local index has
