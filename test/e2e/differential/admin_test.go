@@ -54,6 +54,7 @@ func configs(s *script) {
 	for _, name := range []string{
 		"cleanup.policy", "compression.type", "delete.retention.ms", "message.timestamp.after.max.ms",
 		"message.timestamp.before.max.ms", "message.timestamp.type", "segment.bytes", "segment.ms",
+		"max.compaction.lag.ms", "min.cleanable.dirty.ratio", "min.compaction.lag.ms",
 	} {
 		s.step("default %s", name)
 		s.describeConfigs(t, name)
@@ -64,6 +65,9 @@ func configs(s *script) {
 		"cleanup.policy=shred", "cleanup.policy=compact", "message.timestamp.type=Never", "compression.type=producer", "compression.type=gzip",
 		"compression.type=zip", "min.insync.replicas=0", "min.insync.replicas=2", "segment.bytes=1", "segment.bytes=104857600",
 		"segment.ms=0", "unclean.leader.election.enable=TRUE", "unclean.leader.election.enable=maybe",
+		"cleanup.policy=compact,delete", "cleanup.policy=compact,compact", "delete.retention.ms=0", "delete.retention.ms=-1",
+		"min.compaction.lag.ms=60000", "min.compaction.lag.ms=-1", "max.compaction.lag.ms=1", "max.compaction.lag.ms=0",
+		"min.cleanable.dirty.ratio=0.01", "min.cleanable.dirty.ratio=1.5", "min.cleanable.dirty.ratio=-0.1", "min.cleanable.dirty.ratio=half",
 	} {
 		s.step("set %s", setting)
 		req := alterRequest(t, set, setting)

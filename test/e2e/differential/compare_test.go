@@ -22,7 +22,7 @@ var uncompared = []string{
 }
 
 // identifying are the fields that tell a list's elements apart. Their order means nothing.
-var identifying = []string{"Partition", "Topic", "TopicID", "Group", "MemberID", "Name", "ResourceName", "Key", "ProducerID"}
+var identifying = []string{"Partition", "Topic", "TopicID", "Group", "MemberID", "Name", "ResourceName", "Key", "TransactionalID", "ProducerID"}
 
 // difference is a step whose answers differ.
 type difference struct {

@@ -42,7 +42,7 @@ func readListed(t *testing.T) map[string][]listing {
 	}
 	_, section, _ := strings.Cut(string(page), "\n## Differences from Kafka\n")
 	section, _, _ = strings.Cut(section, "\n## ")
-	names := regexp.MustCompile("`([a-z-]+): ([^`]+)`")
+	names := regexp.MustCompile("`([a-z*-]+): ([^`]+)`")
 	listed := map[string][]listing{}
 	for line := range strings.Lines(section) {
 		if !strings.HasPrefix(line, "| `") {
@@ -53,8 +53,23 @@ func readListed(t *testing.T) map[string][]listing {
 			t.Fatalf("%s: want steps, two answers and a reason in %q", manual, line)
 		}
 		for _, name := range names.FindAllStringSubmatch(cells[1], -1) {
-			listed[name[1]] = append(listed[name[1]], listing{name[2], cells[2], cells[3]})
+			for _, scenario := range scenariosLike(name[1]) {
+				listed[scenario] = append(listed[scenario], listing{name[2], cells[2], cells[3]})
+			}
 		}
 	}
 	return listed
+}
+
+// scenariosLike gives the pattern itself if it matches nothing, to be reported.
+func scenariosLike(pattern string) (names []string) {
+	for _, scenario := range scenarios {
+		if matches, _ := path.Match(pattern, scenario.name); matches {
+			names = append(names, scenario.name)
+		}
+	}
+	if names == nil {
+		return []string{pattern}
+	}
+	return names
 }

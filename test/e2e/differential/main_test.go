@@ -27,7 +27,12 @@ var referenceSettings = []string{
 	"log.retention.ms=-1",
 	"group.consumer.assignment.interval.ms=0",
 	"group.consumer.assignor.offload.enable=false",
+	"transaction.abort.timed.out.transaction.cleanup.interval.ms=500",
 }
+
+// alone is the scenario with large batches. Others' batches would be uploaded
+// with them, and a fetch does not wait for the bucket once it has something to say.
+const alone = "batch"
 
 var scenarios = []struct {
 	name string
@@ -57,6 +62,10 @@ var scenarios = []struct {
 	{"consumer", consumerGroup},
 	{"migration", migration},
 	{"random-offsets", randomOffsets},
+	{"transactions", transactionRequests},
+	{"txn-old", transactionsBeforeKIP890},
+	{"txn-new", transactionsWithKIP890},
+	{"compact", compactedTopics},
 }
 
 func TestDifferential(t *testing.T) {
@@ -71,7 +80,9 @@ func TestDifferential(t *testing.T) {
 		own := listed[scenario.name]
 		delete(listed, scenario.name)
 		t.Run(scenario.name, func(t *testing.T) {
-			t.Parallel()
+			if scenario.name != alone {
+				t.Parallel()
+			}
 			reference, ours := shared.script(scenario.name, kafka), shared.script(scenario.name, varve)
 			reference.isKafka = true
 			var both sync.WaitGroup
@@ -106,7 +117,7 @@ func startBoth(t *testing.T) (kafka, varve string) {
 		})
 	}
 	both.Go(func() error {
-		cluster, err := r.StartCluster(t.Context(), rig.ClusterConfig{Direct: true})
+		cluster, err := r.StartCluster(t.Context(), rig.ClusterConfig{Direct: true, Flags: []string{"--merge-interval", "1h"}})
 		if err == nil {
 			varve = cluster.KafkaAddr
 		}

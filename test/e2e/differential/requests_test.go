@@ -96,10 +96,14 @@ func produceRequest(t topic, partition int32, raw []byte) *kmsg.ProduceRequest {
 	}}
 }
 
-// produce leaves out two listed differences that would recur in many steps: the
-// time of a repeated batch, and the log start given with an invalid one.
 func (s *script) produce(t topic, partition int32, raw []byte) {
-	for _, answered := range s.ask(produceRequest(t, partition, raw)).(*kmsg.ProduceResponse).Topics {
+	s.produceWith(produceRequest(t, partition, raw))
+}
+
+// produceWith leaves out two listed differences that would recur in many steps: the
+// time of a repeated batch, and the log start given with an invalid one.
+func (s *script) produceWith(req *kmsg.ProduceRequest) {
+	for _, answered := range s.ask(req).(*kmsg.ProduceResponse).Topics {
 		p := &answered.Partitions[0]
 		if p.LogAppendTime >= past && p.LogAppendTime < past+day {
 			p.LogAppendTime = -1
