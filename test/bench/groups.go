@@ -43,8 +43,7 @@ func (s *session) compareSettling(opts ...kgo.Opt) error {
 	}
 
 	// These are Kafka's defaults, which the rig otherwise trades for a quick start.
-	reference, err := s.rig.StartReference([]string{"group.initial.rebalance.delay.ms=3000", "offsets.topic.num.partitions=50"},
-		[]string{"KAFKA_JVM_OPTS=-Xms1g -Xmx1g -XX:+UseG1GC -XX:MaxGCPauseMillis=20"})
+	reference, err := s.startKafka("group.initial.rebalance.delay.ms=3000", "offsets.topic.num.partitions=50")
 	if err != nil {
 		return err
 	}

@@ -43,6 +43,7 @@ var scenarios = []scenario{
 	{"tail/10000", 10_000, tailIdle},
 	{"sustained/1", 1, sustained},
 	{"sustained/256", 256, sustained},
+	{"compaction", 1, compaction},
 	{"cluster/failover/minio", 16, failoverOnMinIO},
 	{"cluster/failover/s3", 16, failoverOnS3},
 	{"cluster/roll", 16, rollingRestart},
@@ -52,6 +53,10 @@ var scenarios = []scenario{
 	{"groups/settle/classic", 2000, settleClassic},
 	{"groups/settle/consumer", 2000, settleConsumer},
 	{"groups/commits", 256, commitsOnBusyCluster},
+	{"transactions/end/1", 1, entriesToEnd},
+	{"transactions/end/100", 100, entriesToEnd},
+	{"transactions/rate/1", 1, transactionRates},
+	{"transactions/rate/16", 16, transactionRates},
 }
 
 // bench is what the scenarios of one run share.

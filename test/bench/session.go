@@ -77,6 +77,11 @@ func (s *session) serve(bucket rig.Bucket, flags ...string) (err error) {
 	return s.broker.Start()
 }
 
+// startKafka starts the reference with the JVM flags of Kafka's own start script.
+func (s *session) startKafka(settings ...string) (*rig.Reference, error) {
+	return s.rig.StartReference(settings, []string{"KAFKA_JVM_OPTS=-Xms1g -Xmx1g -XX:+UseG1GC -XX:MaxGCPauseMillis=20"})
+}
+
 // serveTopic is serve, and then makes the scenario's topic.
 func (s *session) serveTopic(bucket rig.Bucket, flags ...string) error {
 	if err := s.serve(bucket, flags...); err != nil {
