@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"varve/index"
 	"varve/storage/codec"
@@ -94,6 +95,7 @@ type planner struct {
 	lastBytes int64 // unmerged at the last tick
 	nextChore time.Time
 	compacted index.Partition // the last that was handed out
+	complain  rate.Sometimes
 }
 
 // lane is a frontend's room for one job. Compaction has its own, or a large
@@ -111,6 +113,7 @@ type endedJob struct {
 
 func (t *Tiers) planMerges(ctx context.Context, office *journal.Office) {
 	p := &planner{Tiers: t, office: office, ended: make(chan endedJob), busy: map[lane]bool{}, held: map[any]time.Time{}}
+	p.complain.Interval = 5 * time.Second // in an outage, every job fails at once
 	defer p.jobs.Wait()
 	ticks := time.NewTicker(min(time.Second, t.cfg.MergeInterval/4))
 	defer ticks.Stop()
@@ -167,7 +170,9 @@ func (p *planner) release(ended endedJob) {
 	}
 	if ended.err != nil {
 		p.metrics.mergeFailures.Inc()
-		p.log.Warn("a merge failed and will be tried again", zap.Stringer("node", ended.worker), zap.Bool("compaction", ended.compacts()), zap.Error(ended.err))
+		p.complain.Do(func() {
+			p.log.Warn("a merge failed and will be tried again", zap.Stringer("node", ended.worker), zap.Bool("compaction", ended.compacts()), zap.Error(ended.err))
+		})
 	}
 	for subject, until := range p.held {
 		if time.Now().After(until) {
