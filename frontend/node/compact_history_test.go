@@ -17,7 +17,7 @@ func TestCompactionKeepsTheLastValueInAnyHistory(t *testing.T) {
 	for seed := range uint64(*historyCount) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			inCluster(t, func(t *testing.T, c *cluster) {
+			inCluster(t, func(_ *testing.T, c *cluster) {
 				h := newKeyedHistory(c, seed)
 				for range 150 {
 					h.step()

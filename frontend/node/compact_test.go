@@ -17,7 +17,7 @@ import (
 const compactionDelay = 4 * mergeInterval
 
 func TestTombstoneStaysForItsRetentionOnceCompacted(t *testing.T) {
-	inCluster(t, func(t *testing.T, c *cluster) {
+	inCluster(t, func(_ *testing.T, c *cluster) {
 		f := c.start()
 		l := f.createCompacted("t", 1, time.Minute, "min.cleanable.dirty.ratio", "0.9")[0]
 		f.put(l, "a", "b", "a")
@@ -32,7 +32,7 @@ func TestTombstoneStaysForItsRetentionOnceCompacted(t *testing.T) {
 }
 
 func TestCompactionWaitsForTheDirtyRatio(t *testing.T) {
-	inCluster(t, func(t *testing.T, c *cluster) {
+	inCluster(t, func(_ *testing.T, c *cluster) {
 		f := c.start()
 		l := f.createCompacted("t", 1, 0, "min.cleanable.dirty.ratio", "0.5")[0]
 		f.put(l, "a", "b", "c", "d")
@@ -47,7 +47,7 @@ func TestCompactionWaitsForTheDirtyRatio(t *testing.T) {
 }
 
 func TestMinimumLagKeepsYoungRecords(t *testing.T) {
-	inCluster(t, func(t *testing.T, c *cluster) {
+	inCluster(t, func(_ *testing.T, c *cluster) {
 		f := c.start()
 		l := f.createCompacted("t", 1, 0, "min.compaction.lag.ms", inMillis(2*time.Minute))[0]
 		f.put(l, "a", "a")
@@ -125,7 +125,7 @@ func TestCompactedTopicRefusesNullKeysAndDeleteRecords(t *testing.T) {
 
 func TestCompactionStopsAtTheStableOffset(t *testing.T) {
 	for result, want := range map[outcome][]int64{committed: {2, 5}, aborted: {1, 5}} {
-		inCluster(t, func(t *testing.T, c *cluster) {
+		inCluster(t, func(_ *testing.T, c *cluster) {
 			f := c.start()
 			l, open := f.createCompacted("t", 1, 0)[0], f.beginKeyed("writer")
 			f.put(l, "a", "a")
@@ -270,7 +270,7 @@ func TestTrimAndDeletionDuringACompactionAreNotUndone(t *testing.T) {
 }
 
 func TestMergeOfACompactionsInputsLosesNothing(t *testing.T) {
-	inCluster(t, func(t *testing.T, c *cluster) {
+	inCluster(t, func(_ *testing.T, c *cluster) {
 		c.config.SegmentSize = 16 << 20
 		f := c.start()
 		l := f.createCompacted("t", 1, 0, "cleanup.policy", "delete")[0]
