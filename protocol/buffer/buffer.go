@@ -1,7 +1,7 @@
 // Package buffer recycles byte slices, so that moving records does not keep
 // the garbage collector busy.
 //
-// Capacities come in four classes to each doubling, so a slice is at most a
+// Capacities come in four classes to each doubling, so a new slice is at most a
 // quarter larger than was asked for.
 package buffer
 
@@ -20,6 +20,9 @@ const (
 
 	minSize = 1 << minShift
 	steps   = 4 // classes to a doubling
+	// From this size on, a spare slice up to twice as large beats a new one:
+	// sizes vary too much for each class to keep its own.
+	borrowFrom = 1 << 20
 )
 
 // pools hold pointers to first bytes, since the class implies the capacity
@@ -32,8 +35,14 @@ func Get(n int) []byte {
 		return make([]byte, n)
 	}
 	class, size := classOf(n)
-	if first, ok := pools[class].Get().(*byte); ok {
-		return unsafe.Slice(first, size)[:n] //nolint:gosec // Put admits only slices of exactly this capacity.
+	last := class
+	if n >= borrowFrom {
+		last = min(class+steps, len(pools)-1)
+	}
+	for capacity := size; class <= last; class, capacity = classOf(capacity + 1) {
+		if first, ok := pools[class].Get().(*byte); ok {
+			return unsafe.Slice(first, capacity)[:n] //nolint:gosec // Put admits only slices of exactly this capacity.
+		}
 	}
 	return make([]byte, n, size)
 }
