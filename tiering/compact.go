@@ -201,7 +201,7 @@ func (c *compactor) clean(ctx context.Context, k *cleaning) error {
 		if !isLast && k.stageOf[i+1] == k.stageOf[i] {
 			continue
 		}
-		c.out.skipTo(ctx, e.Next)
+		c.out.endAt(ctx, e.Next)
 		c.out.stream.endRun(progress)
 		if isLast {
 			break
@@ -219,7 +219,7 @@ func (c *compactor) clean(ctx context.Context, k *cleaning) error {
 // from before the topic was compacted, stays. It reports whether it kept a
 // tombstone that was not clean before.
 func (c *compactor) sift(ctx context.Context, k *cleaning, i int) (tombstones bool, err error) {
-	c.out.enter(ctx, k.Extents[i])
+	c.out.enter(k.Extents[i])
 	err = c.eachRecord(ctx, k, i, func(b batch.Batch, r batch.Record) bool {
 		offset, tombstone := index.Offset(r.Offset), r.Key != nil && r.Value == nil
 		if r.Key != nil && c.keys.supersedes(r.Key, offset) || tombstone && offset < k.Purge {

@@ -18,9 +18,10 @@ const compactedBatchSize = 256 << 10
 
 // rebatcher packs surviving records into plain batches that keep their offsets,
 // timestamps and codec. Batches still follow each other without a hole: each spans
-// the gap before its first record, and a gap with none after it is an empty batch.
-// No batch reaches past its last record, since some clients go on from there, and
-// would then cross the gap by one offset a fetch.
+// the gap before its first record. Only the last of a run reaches past its last
+// record, since some clients go on from there, and cross such a gap by one offset
+// a fetch until records follow. An empty batch there would be worse: on an answer
+// with nothing else, kafka-go reads the partition again from its start.
 type rebatcher struct {
 	stream  *archiveStream
 	builder batch.Builder
@@ -28,7 +29,8 @@ type rebatcher struct {
 
 	partition index.Partition
 	step      int64 // of retention; see retentionSteps
-	committed int64 // of the extent being read
+	reading   int64 // when the extent being read was committed
+	committed int64 // the same, for the batch being built
 
 	// Of the batch being built.
 	base, next index.Offset
@@ -42,13 +44,18 @@ func (r *rebatcher) begin(k *cleaning) {
 }
 
 // enter turns to an input extent.
-func (r *rebatcher) enter(ctx context.Context, e index.Extent) {
-	if !sameStep(r.step, r.committed, e.Committed) {
+func (r *rebatcher) enter(e index.Extent) {
+	r.reading = e.Committed
+	r.stream.consume(e.Segment)
+}
+
+// keepStep starts an extent if what comes next belongs to another step of retention.
+func (r *rebatcher) keepStep(ctx context.Context) {
+	if !sameStep(r.step, r.committed, r.reading) {
 		r.flush(ctx)
 		r.stream.sealed = true
 	}
-	r.committed = e.Committed
-	r.stream.consume(e.Segment)
+	r.committed = r.reading
 }
 
 func (r *rebatcher) add(ctx context.Context, from batch.Batch, record batch.Record) {
@@ -57,6 +64,7 @@ func (r *rebatcher) add(ctx context.Context, from batch.Batch, record batch.Reco
 	for _, h := range record.Headers {
 		size += len(h.Key) + len(h.Value) + 2
 	}
+	r.keepStep(ctx)
 	switch {
 	case offset-r.base >= batch.MaxSpan, size > batch.MaxDecompressedBytes/2: // even its offset might not fit
 		r.skipTo(ctx, offset)
@@ -72,6 +80,16 @@ func (r *rebatcher) flush(ctx context.Context) {
 	if r.builder.Len() > 0 {
 		r.write(ctx, r.next, r.options)
 	}
+}
+
+// endAt ends a run at an offset.
+func (r *rebatcher) endAt(ctx context.Context, next index.Offset) {
+	if r.builder.Len() > 0 && next-r.base <= batch.MaxSpan {
+		r.write(ctx, next, r.options)
+		return
+	}
+	r.keepStep(ctx)
+	r.skipTo(ctx, next)
 }
 
 // skipTo flushes, and writes empty batches up to an offset.
@@ -132,7 +150,8 @@ func (s *archiveStream) append(ctx context.Context, p index.Partition, b batch.B
 	if s.object == nil {
 		var header []byte
 		s.id, header = s.nextArchive(s.session)
-		s.object = append(buffer.Get(int(s.sizes.archive))[:0], header...)
+		s.object = buffer.Get(int(s.sizes.archive))
+		s.object = append(s.object[:0], header...)
 	}
 	base := index.Offset(b.BaseOffset())
 	e := index.Extent{

@@ -214,8 +214,8 @@ func (f *frontend) takeKeyed(r *keyedReader, answer broker.Fetched) {
 				must(f.t, errors.Join(r.passTo(record.Offset), r.see(record, b.Codec())))
 			}
 		}
-		if b.Count() > 0 && last != next-1 {
-			f.t.Fatalf("%v: a batch reaches to %d, past its last record at %d", r.log.partition, next, last)
+		if last >= next {
+			f.t.Fatalf("%v: a batch ends at %d, before its last record at %d", r.log.partition, next, last)
 		}
 		must(f.t, r.passTo(next))
 		rest = after

@@ -4,6 +4,7 @@ package clients
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"slices"
@@ -50,6 +51,14 @@ func TestLibraryReadsACompactedTopicToItsEnd(t *testing.T) {
 		readers = append(readers, r)
 	}
 	c.expectRead(readers, want)
+	kept, err := c.readToEnd(&cluster.Endpoint, topic, kgo.ReadCommitted())
+	c.must(err)
+	for _, r := range readers { // by its commit, each has had time to fetch from the gap at the end
+		c.await(func() error {
+			offsets, err := admin.FetchOffsets(t.Context(), topic+"-"+r.name)
+			return errors.Join(err, hasPassed(offsets, kept[len(kept)-1]))
+		})
+	}
 	// Only a reader that has got past the gap at the end sees what comes next.
 	// It is in no transaction, since kafka-go hands a marker over as a record.
 	c.must(c.client(&cluster.Endpoint).ProduceSync(t.Context(), &kgo.Record{Topic: topic, Key: []byte("i"), Value: []byte("6")}).FirstErr())
@@ -75,7 +84,7 @@ func (c check) expectRead(readers []*compactedReader, want []string) {
 			return nil
 		})
 		if !slices.Equal(r.lines, want) {
-			c.Errorf("%s read %v, want %v", r.name, r.lines, want)
+			c.Errorf("%s read %.200s, want %v", r.name, fmt.Sprint(r.lines), want)
 		}
 	}
 }
