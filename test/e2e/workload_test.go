@@ -46,6 +46,9 @@ func (l *workload) run(f endpoint, step func(context.Context, *kgo.Client), opts
 	impatient := []kgo.Opt{
 		kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }),
 		kgo.MetadataMinAge(100 * time.Millisecond),
+		// An unready frontend hangs up at once. Otherwise franz-go takes that for
+		// missing TLS if its seed does it twice, more than a minute apart.
+		kgo.AlwaysRetryEOF(),
 	}
 	client, err := f.Client(append(impatient, opts...)...)
 	l.must(err)
