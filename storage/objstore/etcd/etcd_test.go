@@ -134,6 +134,29 @@ func TestAFullQuotaIsExplainedAndWaitedOut(t *testing.T) {
 	}
 }
 
+func TestPasswordFileIsReadAsEditorsSaveIt(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "password")
+	t.Setenv(usernameVariable, "varve")
+	t.Setenv(passwordVariable, "")
+	t.Setenv(passwordFileVariable, file)
+	for content, want := range map[string]string{
+		"hunter2": "hunter2", "hunter2\r\n": "hunter2", "\ufeffhunter2\r\n": "hunter2", "hunter2\n  \n": "hunter2",
+		" hunter2 \n": " hunter2 ", "": "", "\nhunter2": "", "varve\nhunter2\n": "",
+	} {
+		if err := os.WriteFile(file, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		user, err := loginFromEnvironment()
+		if want == "" {
+			if err == nil || !strings.Contains(err.Error(), "first line") || strings.Contains(err.Error(), "hunter2") {
+				t.Errorf("%q gave the error %v", content, err)
+			}
+		} else if err != nil || user.password != want {
+			t.Errorf("%q gave %v, %v", content, user, err)
+		}
+	}
+}
+
 func TestBadSettingsAreExplainedWithoutTheirSecrets(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "password")
 	if err := os.WriteFile(file, []byte("hunter2\n"), 0o600); err != nil {
