@@ -182,7 +182,8 @@ func (c *compactor) mapKeys(ctx context.Context, k *cleaning) (through index.Off
 }
 
 // clean rewrites a partition as one run for each stage, and swaps in all but the
-// last. It gives the partition up if one is refused.
+// last. It gives the partition up if one is refused. A stage with no survivor
+// joins the next, if one swap can take both, rather than leave an empty batch.
 func (c *compactor) clean(ctx context.Context, k *cleaning) error {
 	through, err := c.mapKeys(ctx, k)
 	if err != nil {
@@ -191,6 +192,7 @@ func (c *compactor) clean(ctx context.Context, k *cleaning) error {
 	extents := k.Extents[:sort.Search(len(k.Extents), func(i int) bool { return k.Extents[i].Base >= through })]
 	progress := index.Cleaning{Rewrites: k.Rewrites, Through: through, Purged: k.Purge}
 	c.out.begin(k)
+	first := 0 // extent of the run
 	for i, e := range extents {
 		tombstones, err := c.sift(ctx, k, i)
 		if err != nil {
@@ -198,7 +200,7 @@ func (c *compactor) clean(ctx context.Context, k *cleaning) error {
 		}
 		progress.Tombstones = progress.Tombstones || tombstones
 		isLast := i+1 == len(extents)
-		if !isLast && k.stageOf[i+1] == k.stageOf[i] {
+		if !isLast && (k.stageOf[i+1] == k.stageOf[i] || c.out.isEmpty() && i-first < maxStagePieces) {
 			continue
 		}
 		c.out.endAt(ctx, e.Next)
@@ -209,7 +211,7 @@ func (c *compactor) clean(ctx context.Context, k *cleaning) error {
 		if taken, err := c.out.stream.swap(ctx); !taken {
 			return err
 		}
-		progress.Rewrites, progress.Tombstones = progress.Rewrites+1, false
+		first, progress.Rewrites, progress.Tombstones = i+1, progress.Rewrites+1, false
 	}
 	return c.out.stream.err
 }

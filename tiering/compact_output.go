@@ -75,6 +75,9 @@ func (r *rebatcher) add(ctx context.Context, from batch.Batch, record batch.Reco
 	r.builder.Add(record, int32(offset-r.base))
 }
 
+// isEmpty reports whether no record has been added since a run last ended.
+func (r *rebatcher) isEmpty() bool { return r.builder.Len() == 0 }
+
 // flush writes the batch being built, if it has a record.
 func (r *rebatcher) flush(ctx context.Context) {
 	if r.builder.Len() > 0 {

@@ -225,6 +225,31 @@ func TestFailedReadAbandonsACompaction(t *testing.T) {
 	})
 }
 
+// kafka-go starts again on an answer with only an empty batch, and cannot parse
+// several in a row.
+func TestStageWithNoSurvivorLeavesNoEmptyBatch(t *testing.T) {
+	inSmallCluster(t, func(t *testing.T, c *cluster) {
+		f := c.start()
+		l := f.createCompacted("t", 1, 0, "cleanup.policy", "delete")[0]
+		f.put(l, "early")
+		for range 300 {
+			f.appendTo(l, nil, batch.None, f.keyed("busy", 400))
+		}
+		f.awaitMerge()
+		f.setSetting("t", "cleanup.policy", "compact")
+		time.Sleep(compactionDelay)
+		f.holds(l, 0, 300)
+		for next := int64(0); next < l.end; {
+			request := from(next, 1, l.partition)
+			request.MaxWait = 10 * time.Second
+			b, _, err := batch.Next(f.fetch(request)[0].Batches)
+			must(t, err)
+			equal(t, fmt.Sprint("records in the batch at ", next), b.Count(), 1)
+			next = b.BaseOffset() + int64(b.Span())
+		}
+	})
+}
+
 func TestDamageHoldsUpTheCompactionOfOnlyItsPartitions(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *cluster) {
 		c.config.CacheSize = 1
