@@ -30,6 +30,9 @@ func TestMain(m *testing.M) {
 		slowdown = max(slowdown, 10)
 	}
 	debug.SetGCPercent(800) // the live heap is tiny, so collection would never rest
+	// A sync.Pool keeps its owner, such as a checkpoint's compressor, through one more
+	// collection. At that percentage each cycle's leavings would raise the next one's goal.
+	debug.SetMemoryLimit(1 << 30)
 	os.Exit(m.Run())
 }
 
