@@ -38,6 +38,7 @@ var errOutOfReach = errors.New("the sequencer is writing the journal, but cannot
 // suspicion is what a frontend has learnt about a sequencer that it cannot reach.
 type suspicion struct {
 	term       Term
+	followed   bool     // there was a link to it
 	since      Position // where the journal stood when contact failed; zero before
 	seen       Position
 	movedAt    time.Time // when it last proved to be writing
@@ -78,7 +79,7 @@ func (j *Journal) run(ctx context.Context) error {
 		linked, cause := j.follow(ctx, s.patience())
 		if linked {
 			j.log.Info("lost the sequencer", zap.Error(cause))
-			s = suspicion{term: followed}
+			s = suspicion{term: followed, followed: true}
 		}
 		if linked || !current {
 			if err := j.catchUp(ctx, cause); err != nil {
@@ -115,7 +116,8 @@ func (j *Journal) run(ctx context.Context) error {
 // watch looks at the journal for a moment, after the sequencer could not be
 // reached, and reports whether to claim.
 func (j *Journal) watch(ctx context.Context, s *suspicion, cause error) (vacant bool, err error) {
-	if j.head.vacant() {
+	// A sequencer that left with followers has named an heir, who gets a head start.
+	if j.head.vacant() && !s.followed {
 		return true, nil
 	}
 	before := j.head.Position
