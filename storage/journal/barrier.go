@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"varve/storage/journal/peer"
 )
 
 const (
@@ -144,7 +146,8 @@ func (j *Journal) stayCurrent(ctx context.Context) {
 // otherwise it would keep clients whose uploads and cold reads wait for ever.
 func (j *Journal) confirm(ctx context.Context) error {
 	if j.cfg.Bucket.Failing() {
-		if _, err := j.cfg.Bucket.Now(ctx); err != nil {
+		// Not its clock, which a refusal tells too. A read is retried until it is answered.
+		if _, err := j.cfg.Bucket.Read(ctx, peer.Folder+j.endpoint.ID.String()); err != nil && ctx.Err() != nil {
 			return err
 		}
 	}

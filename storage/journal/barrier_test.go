@@ -154,3 +154,25 @@ func TestAFollowerThatLosesTheBucketShedsItsClients(t *testing.T) {
 		w.expectTerm(b, 1)
 	})
 }
+
+// datedRefusals is a store that tells the time whatever else it refuses, as S3 does.
+type datedRefusals struct{ *faulty.Driver }
+
+func (datedRefusals) Now(context.Context) (time.Time, error) { return time.Now(), nil }
+
+func TestABucketThatOnlyRefusesCountsAsLost(t *testing.T) {
+	simulate(t, func(w *world) {
+		a, bucket := w.prepare("a"), faulty.Wrap(w.driver, 1, faulty.Faults{})
+		a.cfg.Bucket = objstore.New(datedRefusals{bucket}, objstore.Options{})
+		serving := a.launch().serving()
+		b := w.start("b")
+		bucket.SetDown(true)
+		upload, cancel := context.WithTimeout(w.ctx, time.Minute)
+		defer cancel()
+		if a.cfg.Bucket.Put(upload, "segment", objstore.NewBody([]byte("records"))) == nil || !closed(serving) || !b.leads() {
+			w.Error("a still serves or leads")
+		}
+		bucket.SetDown(false)
+		a.serving()
+	})
+}
