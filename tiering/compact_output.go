@@ -183,7 +183,8 @@ func (s *archiveStream) upload(ctx context.Context) {
 		return
 	}
 	s.outputs = append(s.outputs, index.Output{Number: s.id.Number, Size: int64(len(s.object)), Level: index.Settled})
-	if s.err = s.store(ctx, s.id, s.object); s.err == nil {
+	header := segment.Header(s.cfg.Cluster, s.id)
+	if s.err = s.store(ctx, s.id, header, s.object[len(header):]); s.err == nil {
 		s.metrics.compactedBytes.Add(float64(len(s.object)))
 	}
 	buffer.Put(s.object)

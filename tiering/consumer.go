@@ -185,7 +185,7 @@ func (r *reading) extent(from source, e index.Extent) (taken int64, err error) {
 	if err != nil || len(batches) == 0 {
 		return 0, err
 	}
-	next, err := segment.Place(batches, int64(base))
+	next, err := segment.Place(e.Segment, batches, int64(base))
 	position += int64(len(batches))
 	if err == nil && (index.Offset(next) > e.Next || (index.Offset(next) == e.Next) != (position == e.End())) {
 		err = fmt.Errorf("%w: its batches do not end at offset %d", codec.ErrCorrupt, e.Next)
@@ -276,7 +276,7 @@ func bytesBefore(batches []byte, offset index.Offset) int {
 
 // placeExtent checks all of an extent's bytes, and gives its batches their offsets.
 func placeExtent(all []byte, e index.Extent) error {
-	next, err := segment.Place(all, int64(e.Base))
+	next, err := segment.Place(e.Segment, all, int64(e.Base))
 	if err == nil && index.Offset(next) != e.Next {
 		err = fmt.Errorf("%w: its batches end at offset %d, not %d", codec.ErrCorrupt, next, e.Next)
 	}

@@ -173,7 +173,7 @@ func (s *sealer) upload(ctx context.Context, d *draft) {
 // it stays until the caller calls disk.committed. A merge that is behind leaves
 // the disk to the fresh segments that wait for it.
 func (t *Tiers) store(ctx context.Context, id segment.ID, header []byte, batches ...[]byte) error {
-	body := objstore.SummedBody(segment.Checksum(header, batches...), append([][]byte{header}, batches...)...)
+	body := objstore.SummedBody(segment.Seal(id, header, batches...), append([][]byte{header}, batches...)...)
 	var caching sync.WaitGroup
 	defer caching.Wait()
 	if id.Kind == segment.Uploaded || t.index.Usage().UnmergedBytes < 2*t.sizes.window {

@@ -122,6 +122,12 @@ func (b Batch) StampAppendTime(timestamp int64) {
 	b.seal(timestamp)
 }
 
+// SetStamp keeps a number in the leader epoch's place, until the next Place.
+func (b Batch) SetStamp(stamp uint32) { binary.BigEndian.PutUint32(b[atLeaderEpoch:], stamp) }
+
+// Stamp returns what SetStamp kept.
+func (b Batch) Stamp() uint32 { return binary.BigEndian.Uint32(b[atLeaderEpoch:]) }
+
 // CRC returns the CRC32C that the batch states for its bytes from a position on.
 func (b Batch) CRC() (crc uint32, from int) { return binary.BigEndian.Uint32(b[atCRC:]), atAttributes }
 

@@ -8,6 +8,7 @@ package segment
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 
 	"varve/protocol/batch"
@@ -120,13 +121,17 @@ func CheckHeader(prefix []byte, cluster cluster.ID, id ID) error {
 	return fmt.Errorf("%w: its header is that of %s in cluster %s", codec.ErrCorrupt, got.ID.Key(), got.Cluster)
 }
 
-// Place checks the batches that fill b and gives them consecutive offsets from
+// Place checks the batches of a segment that fill b and gives them consecutive offsets from
 // base, in place. It gives the offset after the last.
-func Place(b []byte, base int64) (next int64, err error) {
+func Place(id ID, b []byte, base int64) (next int64, err error) {
+	stamp, stamped := id.stamp(), id.Kind == Uploaded || id.Kind == Archive
 	for next = base; len(b) > 0; {
 		var first batch.Batch
 		if first, b, err = batch.Next(b); err == nil {
 			err = first.Verify()
+		}
+		if err == nil && stamped && first.Stamp() != stamp {
+			err = errors.New("it belongs to another segment")
 		}
 		if err != nil {
 			return 0, fmt.Errorf("%w: batch at offset %d: %w", codec.ErrCorrupt, next, err)

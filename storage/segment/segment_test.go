@@ -18,7 +18,7 @@ func twoBatches() (both []byte, second int) {
 
 func TestPlaceNumbersBatchesConsecutively(t *testing.T) {
 	b, second := twoBatches()
-	next, err := Place(b, 40)
+	next, err := Place(InlineAt(1), b, 40)
 	if err != nil || next != 43 || batch.Batch(b).BaseOffset() != 40 || batch.Batch(b[second:]).BaseOffset() != 42 {
 		t.Fatalf("got next %d, %v, and % x", next, err, b)
 	}
@@ -26,15 +26,27 @@ func TestPlaceNumbersBatchesConsecutively(t *testing.T) {
 
 func TestPlaceRefusesOrOverwritesEveryFlippedByte(t *testing.T) {
 	want, _ := twoBatches()
-	if _, err := Place(want, 40); err != nil {
+	if _, err := Place(InlineAt(1), want, 40); err != nil {
 		t.Fatal(err)
 	}
 	for i := range want {
 		got := bytes.Clone(want)
 		got[i] ^= 1
-		if _, err := Place(got, 40); !errors.Is(err, codec.ErrCorrupt) && !bytes.Equal(got, want) {
+		if _, err := Place(InlineAt(1), got, 40); !errors.Is(err, codec.ErrCorrupt) && !bytes.Equal(got, want) {
 			t.Errorf("byte %d: got %v", i, err)
 		}
+	}
+}
+
+func TestPlaceRefusesIntactBatchesOfAnotherSegment(t *testing.T) {
+	own, other := ID{Uploaded, 3, 9}, ID{Uploaded, 3, 10}
+	b, _ := twoBatches()
+	Seal(own, nil, b)
+	if _, err := Place(other, bytes.Clone(b), 0); !errors.Is(err, codec.ErrCorrupt) {
+		t.Errorf("as another segment's: got %v", err)
+	}
+	if _, err := Place(own, b, 0); err != nil || batch.Batch(b).Stamp() != batch.LeaderEpoch {
+		t.Errorf("as its own: got %v, and leader epoch %d", err, batch.Batch(b).Stamp())
 	}
 }
 
@@ -63,7 +75,7 @@ func FuzzPlace(f *testing.F) {
 	f.Add(b, int64(7))
 	f.Fuzz(func(t *testing.T, b []byte, base int64) {
 		b = bytes.Clone(b)
-		if _, err := Place(b, base); err == nil && len(b) > 0 && batch.Batch(b).BaseOffset() != base {
+		if _, err := Place(InlineAt(1), b, base); err == nil && len(b) > 0 && batch.Batch(b).BaseOffset() != base {
 			t.Fatalf("the first batch is not at %d", base)
 		}
 	})

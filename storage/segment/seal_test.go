@@ -10,9 +10,10 @@ import (
 	"varve/storage/codec"
 )
 
-func TestChecksumEqualsThatOfTheBytes(t *testing.T) {
+func TestSealGivesTheChecksumOfTheBytes(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
-	header := Header(cluster.ID{1}, ID{Kind: Uploaded, Owner: 2, Number: 3})
+	id := ID{Kind: Uploaded, Owner: 2, Number: 3}
+	header := Header(cluster.ID{1}, id)
 	runs := make([][]byte, 40)
 	for i := range runs {
 		for range rng.IntN(3) {
@@ -21,8 +22,8 @@ func TestChecksumEqualsThatOfTheBytes(t *testing.T) {
 			b.Place(rng.Int64())
 			runs[i] = append(runs[i], b...)
 		}
-		want := codec.Checksum(codec.Checksum(0, header), bytes.Join(runs, nil))
-		if got := Checksum(header, runs...); got != want {
+		got := Seal(id, header, runs...)
+		if want := codec.Checksum(codec.Checksum(0, header), bytes.Join(runs, nil)); got != want {
 			t.Fatalf("after %d runs: got %08x, want %08x", i+1, got, want)
 		}
 	}

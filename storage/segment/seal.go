@@ -11,16 +11,22 @@ import (
 // reading the batch again.
 const combineFrom = 8 << 10
 
-// Checksum is the CRC32C of a header followed by runs of whole, verified batches,
-// which is what the store checks an upload against. For the most part it is
-// derived from the batches' own CRCs. That saves a pass over the bytes, and lets
-// the store refuse any that changed in memory since they were verified.
-func Checksum(header []byte, runs ...[]byte) uint32 {
-	sum := codec.Checksum(0, header)
+// stamp is what every batch of an object of its own carries, so that an intact
+// batch of another segment, as a disk gives after losing a write, is not served.
+func (id ID) stamp() uint32 { return codec.Checksum(0, codec.Append(make([]byte, 0, 24), &id)) }
+
+// Seal stamps runs of whole, verified batches as a segment's, and gives the CRC32C
+// of its header followed by them, which the store checks the upload against.
+//
+// For the most part that is derived from the batches' own CRCs. This saves a pass
+// over the bytes, and lets the store refuse any that changed in memory.
+func Seal(id ID, header []byte, runs ...[]byte) uint32 {
+	sum, stamp := codec.Checksum(0, header), id.stamp()
 	for _, rest := range runs {
 		for len(rest) > 0 {
 			size, _ := batch.Size(rest)
 			b := batch.Batch(rest[:size])
+			b.SetStamp(stamp)
 			if rest = rest[size:]; size < combineFrom {
 				sum = codec.Checksum(sum, b)
 				continue
