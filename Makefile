@@ -12,7 +12,7 @@ E2E_CI := Kcat|Contract|Compose|Startup|Sigterm|Kills|SecondFrontend|Outage|Idle
 # Most of them mostly wait, so more run at once than a small machine has cores.
 E2E := go test -tags e2e -count=1 -parallel 6 -timeout 30m
 
-.PHONY: run cluster build test race lint e2e e2e-ci e2e-tools soak bench fuzz clean
+.PHONY: run cluster build generate test race lint e2e e2e-ci e2e-tools soak bench fuzz clean
 
 run: build
 	bin/varve serve
@@ -23,6 +23,12 @@ cluster: build
 
 build:
 	go build -o bin/varve ./cmd/varve
+
+# After changing varve.proto. go.mod pins the plugins.
+generate:
+	@test/install-tools.sh protoc
+	go build -o .tools/bin/ google.golang.org/protobuf/cmd/protoc-gen-go connectrpc.com/connect/cmd/protoc-gen-connect-go
+	PATH="$(CURDIR)/.tools/bin:$$PATH" protoc -I protocol/api --go_out=module=varve:. --connect-go_out=module=varve,simple:. varve.proto
 
 test:
 	go test ./...

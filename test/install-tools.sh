@@ -3,8 +3,9 @@
 # A tool that is already there costs nothing, so make runs this every time.
 set -eu
 
-usage="usage: $0 [minio] [golangci-lint] [kcat] [haproxy] [kafka] [etcd] [docker-compose] [python-clients] [node-clients]"
+usage="usage: $0 [minio] [golangci-lint] [kcat] [haproxy] [kafka] [etcd] [docker-compose] [python-clients] [node-clients] [protoc]"
 lint_version=2.12.2
+protobuf_version=7.35.1
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
 programs=$tools/../test/e2e/clients/programs
@@ -80,6 +81,11 @@ install() {
 		from_conda golangci-lint "golangci-lint=$lint_version" ||
 			GOBIN=$tools/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$lint_version" ||
 			missing golangci-lint "put version $lint_version at $tools/bin/golangci-lint"
+		;;
+	protoc)
+		# Not taken from PATH: generated files name the release.
+		from_conda protoc "libprotobuf=$protobuf_version" ||
+			missing protoc "put version ${protobuf_version#*.} at $tools/bin/protoc, or install micromamba and this script fetches it"
 		;;
 	kafka)
 		from_maven || missing kafka "install Java 17 or later and Maven, and this script fetches Apache Kafka's jars"
