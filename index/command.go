@@ -106,7 +106,8 @@ type applier struct {
 	*state
 	*journal.Decision
 	*journal.Decided
-	changed []Partition // whose watchers must be woken
+	changed    []Partition // whose watchers must be woken
+	groupsOnly bool        // the topics are in another index
 }
 
 // Encode gives a command's payload.

@@ -10,6 +10,7 @@
 package index
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,7 @@ type Index struct {
 	dir      string
 	log      *zap.Logger
 	watchers watchers
+	catalog  *Index // set by OpenGroups
 	// file is held while the database is written, copied or replaced.
 	file       chan struct{}
 	stopSaving context.CancelFunc
@@ -67,6 +69,19 @@ func Open(dir string, log *zap.Logger) (ix *Index, head []byte, err error) {
 	ix.saving.Go(func() { ix.saveBehind(ctx) })
 	return ix, head, nil
 }
+
+// OpenGroups is Open for an index that holds only groups and their offsets, in
+// the topics of another. Its journal is its own, so applying it cannot look at
+// those topics: it takes any partition on trust.
+func OpenGroups(dir string, catalog *Index, log *zap.Logger) (ix *Index, head []byte, err error) {
+	if ix, head, err = Open(dir, log); err == nil {
+		ix.catalog = catalog
+	}
+	return ix, head, err
+}
+
+// Catalog is the index that has the topics which this one's groups read.
+func (ix *Index) Catalog() *Index { return cmp.Or(ix.catalog, ix) }
 
 // Close closes the index. With a head, which must match the state, it leaves it
 // fit to be opened again.
@@ -144,7 +159,7 @@ func (ix *Index) Damage() error {
 func (ix *Index) Apply(d *journal.Decision) (results []any, digest uint32, err error) {
 	ix.mu.Lock()
 	defer ix.mu.Unlock()
-	a := applier{state: ix.state, Decision: d}
+	a := applier{state: ix.state, Decision: d, groupsOnly: ix.catalog != nil}
 	results = make([]any, len(d.Commands))
 	var encoded []byte
 	for i := range d.Commands {

@@ -155,7 +155,7 @@ func (m *CommitOffsets) apply(a *applier) *Placements {
 	}
 	for i, o := range m.Offsets {
 		refusal := verdict
-		if refusal == 0 {
+		if refusal == 0 && !a.groupsOnly {
 			_, refusal = a.log(o.Partition)
 		}
 		key := stagedKey{m.Producer.ID, offsetKey{m.Group, o.Partition}}
@@ -245,15 +245,21 @@ type TopicOffset struct {
 	*StoredOffset
 }
 
-// Offsets gives all of a group's committed offsets, by partition.
+// Offsets gives all of a group's committed offsets, by partition. A deleted topic
+// that has left one behind has no name.
 func (ix *Index) Offsets(group string) []TopicOffset {
 	var offsets []TopicOffset
 	ix.mu.RLock()
 	s := ix.state
 	for p := range s.offsetsOf[Name(group)] {
-		offsets = append(offsets, TopicOffset{s.topics.get(p.Topic), s.offsets.get(offsetKey{Name(group), p})})
+		offsets = append(offsets, TopicOffset{StoredOffset: s.offsets.get(offsetKey{Name(group), p})})
 	}
 	ix.mu.RUnlock()
+	for i, o := range offsets {
+		if offsets[i].Topic = ix.Catalog().TopicByID(o.Partition.Topic); offsets[i].Topic == nil {
+			offsets[i].Topic = &Topic{ID: o.Partition.Topic}
+		}
+	}
 	slices.SortFunc(offsets, func(a, b TopicOffset) int { return a.Partition.Compare(b.Partition) })
 	return offsets
 }

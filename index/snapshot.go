@@ -143,7 +143,7 @@ func (ix *Index) Restore(r io.Reader) (head []byte, err error) {
 
 	ix.mu.Lock()
 	old := ix.state
-	ix.state = restored
+	ix.state, restored.topicsVersion = restored, old.topicsVersion+1
 	ix.mu.Unlock()
 	ix.watchers.notifyAll()
 	_ = old.db.bolt.Close() // nothing in it is wanted

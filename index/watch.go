@@ -25,6 +25,13 @@ func (ix *Index) NewWatcher() *Watcher {
 	return &Watcher{all: &ix.watchers, wake: make(chan struct{}, 1), watched: map[Partition]bool{}}
 }
 
+// Watched reports whether any reader watches any partition.
+func (ix *Index) Watched() bool {
+	ix.watchers.mu.Lock()
+	defer ix.watchers.mu.Unlock()
+	return len(ix.watchers.byPartition) > 0
+}
+
 // Watch adds a partition. Changes from now on are reported.
 func (w *Watcher) Watch(p Partition) {
 	w.all.mu.Lock()

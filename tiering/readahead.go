@@ -97,7 +97,7 @@ func (c *Consumer) lookAhead(requests []request, at *cursor) []request {
 			continue
 		}
 		r := request{id: e.Segment, start: withHeader(e.Start), end: e.End(), wanted: e.Size, distance: distance}
-		if e.FreshSize > 0 {
+		if e.FreshSize > 0 && t.cfg.CacheSize > 0 {
 			// Its other partitions' consumers are about to want it too.
 			r.start, r.end, r.whole = 0, e.FreshSize, true
 		}

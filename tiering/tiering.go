@@ -28,7 +28,7 @@ type Config struct {
 	Index        *index.Index
 
 	Dir       string // for cached segments and spool files; empty at the start
-	CacheSize int64
+	CacheSize int64  // with none, a reader takes no more of a fresh segment than it wants
 	// SegmentSize is the size of a full uploaded segment. Every other size and
 	// budget is a multiple of it; see sizes.
 	SegmentSize   int64

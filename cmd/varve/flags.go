@@ -19,6 +19,7 @@ type serveOptions struct {
 	flags *pflag.FlagSet
 
 	bucket, journal string
+	readOnly        bool
 
 	kafkaListen, advertise []string
 	httpListen             string
@@ -52,6 +53,7 @@ func declareFlags(f *pflag.FlagSet) *serveOptions {
 	f.StringVar(&o.bucket, "bucket", "./varve-data/bucket", "`URL` of the bucket that holds all state")
 	f.StringVar(&o.journal, "journal", "", "`URL` of a faster store for the journal: etcd, or a second bucket (default: the bucket)")
 	f.StringVar(&o.node.DataDir, "data-dir", "./varve-data/local", "`directory` for the disposable local tier")
+	f.BoolVar(&o.readOnly, "read-only", false, "serve consumers straight from the stores, never writing to them or joining the cluster; groups and offsets stay in --data-dir")
 
 	f.StringArrayVar(&o.kafkaListen, "kafka-listen", []string{"127.0.0.1:9092"}, "`host:port` for Kafka clients; may repeat")
 	f.StringArrayVar(&o.advertise, "advertise", nil,

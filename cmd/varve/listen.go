@@ -41,6 +41,9 @@ func (s *sockets) bind(o *serveOptions, plans []kafkaPlan) (err error) {
 	if s.http, err = s.resolveAndListen("http-listen", o.httpListen); err != nil {
 		return err
 	}
+	if o.readOnly {
+		return nil
+	}
 	if s.peer, err = s.resolveAndListen("peer-listen", o.peerListen); err != nil {
 		return err
 	}

@@ -14,18 +14,12 @@ func (p *process) runNode(ctx context.Context) (err error) {
 	cfg := p.node
 	cfg.Log, cfg.Metrics, cfg.NoAutoCreate = p.log, p.registry, !p.autoCreate
 	cfg.PeerListener, cfg.PeerAddress = p.sockets.peer, p.sockets.peerAddress
-	options := objstore.Options{Name: "bucket", Log: p.log, Metrics: objstore.NewMetrics(p.registry)}
-	if cfg.Bucket, err = locate.Open(ctx, p.bucket, options); err != nil {
+	p.warnOfUnusedFlags()
+	closeStores, err := openStores(ctx, &cfg, p.bucket, p.journal, objstore.Options{Log: p.log, Metrics: objstore.NewMetrics(p.registry), ReadOnly: p.readOnly})
+	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, cfg.Bucket.Close()) }()
-	if p.journal != "" && !locate.Same(p.journal, p.bucket) {
-		options.Name = "journal"
-		if cfg.Journal, err = locate.Open(ctx, p.journal, options); err != nil {
-			return err
-		}
-		defer func() { err = errors.Join(err, cfg.Journal.Close()) }()
-	}
+	defer func() { err = errors.Join(err, closeStores()) }()
 
 	n, err := node.Open(ctx, cfg)
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
@@ -37,4 +31,21 @@ func (p *process) runNode(ctx context.Context) (err error) {
 	closing, cancel := context.WithTimeout(context.Background(), p.shutdownTimeout)
 	defer cancel()
 	return errors.Join(err, n.Close(closing))
+}
+
+// openStores gives cfg the stores at two URLs, of which the journal's may be empty.
+func openStores(ctx context.Context, cfg *node.Config, bucketURL, journalURL string, options objstore.Options) (closeAll func() error, err error) {
+	options.Name = "bucket"
+	if cfg.Bucket, err = locate.Open(ctx, bucketURL, options); err != nil {
+		return nil, err
+	}
+	opened := closers{cfg.Bucket.Close}
+	if journalURL != "" && !locate.Same(journalURL, bucketURL) {
+		options.Name = "journal"
+		if cfg.Journal, err = locate.Open(ctx, journalURL, options); err != nil {
+			return nil, errors.Join(err, opened.close())
+		}
+		opened.add(cfg.Journal.Close)
+	}
+	return opened.close, nil
 }

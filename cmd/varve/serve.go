@@ -156,8 +156,11 @@ func (p *process) announce(bucket fmt.Stringer) {
 	}
 	kafkaAt, httpAt := strings.Join(listening, ","), p.sockets.http.Addr().String()
 	p.log.Info("serving", zap.String("kafka", kafkaAt), zap.String("advertise", strings.Join(advertised, ",")),
-		zap.String("http", httpAt), zap.String("peer", p.sockets.peerAddress), zap.Stringer("bucket", bucket), zap.String("version", version()))
-	if isTerminal(p.out) {
+		zap.String("http", httpAt), zap.String("peer", p.sockets.peerAddress), zap.Stringer("bucket", bucket),
+		zap.Bool("read_only", p.readOnly), zap.String("version", version()))
+	if isTerminal(p.out) && p.readOnly {
+		_, _ = fmt.Fprintf(p.out, readOnlyBanner, kafkaAt, bucket, advertised[0])
+	} else if isTerminal(p.out) {
 		_, _ = fmt.Fprintf(p.out, banner, kafkaAt, httpAt, bucket, advertised[0])
 	}
 }

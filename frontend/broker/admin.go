@@ -33,10 +33,7 @@ func (c *Client) GrowTopics(ctx context.Context, growths []Growth, dryRun bool) 
 	for i, g := range growths {
 		results[i].Topic, results[i].Err = c.planGrowth(g)
 	}
-	if dryRun {
-		return results, nil
-	}
-	return results, c.commitEach(ctx, results, func(t *index.Topic) index.Command[*index.Outcome] {
+	return results, c.commitEach(ctx, results, dryRun, func(t *index.Topic) index.Command[*index.Outcome] {
 		return &index.GrowTopic{ID: t.ID, Total: t.Partitions}
 	})
 }
@@ -76,10 +73,7 @@ func (c *Client) AlterTopics(ctx context.Context, alterations []Alteration, dryR
 		planned, command, err := c.planAlteration(a)
 		results[i], commands[planned] = TopicResult{planned, err}, command
 	}
-	if dryRun {
-		return results, nil
-	}
-	return results, c.commitEach(ctx, results, func(t *index.Topic) index.Command[*index.Outcome] { return commands[t] })
+	return results, c.commitEach(ctx, results, dryRun, func(t *index.Topic) index.Command[*index.Outcome] { return commands[t] })
 }
 
 func (b *Broker) planAlteration(a Alteration) (*index.Topic, *index.AlterSettings, error) {

@@ -84,7 +84,11 @@ type Committing struct {
 // go straight to the journal, where apply judges the committer, and so share
 // entries with whatever else is being written.
 func (c *Client) CommitOffsets(ctx context.Context, who Committer, offsets []GroupOffset) *Committing {
-	return c.submitOffsets(ctx, index.CommitOffsets{Seen: c.arrival()}, nil, who, offsets)
+	seen := c.arrival()
+	if groups := c.cfg.Coordinator.Journal(); groups != c.journal {
+		seen = groups.Position() // it has one frontend, whose serial numbers order all commits
+	}
+	return c.submitOffsets(ctx, index.CommitOffsets{Seen: seen}, nil, who, offsets)
 }
 
 // StageOffsets is CommitOffsets for offsets that take effect with a transaction.
@@ -104,7 +108,7 @@ func (c *Client) submitOffsets(ctx context.Context, command index.CommitOffsets,
 	}
 	var session *journal.Session
 	if committing.err == nil {
-		session, committing.err = c.journal.Session(ctx)
+		session, committing.err = c.cfg.Coordinator.Journal().Session(ctx)
 	}
 	if committing.err != nil {
 		return committing
@@ -166,7 +170,7 @@ func (c *Client) FetchOffsets(ctx context.Context, queries []OffsetsQuery) ([]Gr
 	for i, q := range queries {
 		who, err := q.stored()
 		if err == nil {
-			err = c.index.JudgeReader(who)
+			err = c.cfg.Coordinator.Index().JudgeReader(who)
 		}
 		if answers[i].Err = err; err == nil {
 			answers[i].Offsets = c.groupOffsets(q)
@@ -182,18 +186,21 @@ func (c *Client) FetchOffsets(ctx context.Context, queries []OffsetsQuery) ([]Gr
 }
 
 func (b *Broker) groupOffsets(q OffsetsQuery) (offsets []GroupOffset) {
+	groups := b.cfg.Coordinator.Index()
 	if q.All {
-		for _, o := range b.index.Offsets(q.Group) {
-			q.Partitions = append(q.Partitions, PartitionRef{TopicRef{o.Topic.Name, o.Topic.UUID}, o.Partition.Number})
+		for _, o := range groups.Offsets(q.Group) {
+			if o.Topic.Name != "" {
+				q.Partitions = append(q.Partitions, PartitionRef{TopicRef{o.Topic.Name, o.Topic.UUID}, o.Partition.Number})
+			}
 		}
 	}
 	for _, ref := range q.Partitions {
 		offset := GroupOffset{Partition: ref, Offset: -1, LeaderEpoch: -1}
 		_, partition, err := b.findPartition(ref)
-		if err == nil && q.Stable && b.index.Unstable(q.Group, partition) {
+		if err == nil && q.Stable && groups.Unstable(q.Group, partition) {
 			err = ErrUnstableOffset
 		}
-		if stored := b.index.Offset(q.Group, partition); err == nil && stored != nil {
+		if stored := groups.Offset(q.Group, partition); err == nil && stored != nil {
 			offset.Offset, offset.LeaderEpoch, offset.Metadata = int64(stored.Offset), stored.LeaderEpoch, stored.Metadata
 		}
 		offset.Err = err

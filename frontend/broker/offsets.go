@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -178,6 +179,7 @@ func (c *Client) DeleteRecords(ctx context.Context, cuts []Cut) ([]FoundOffset, 
 		if err == nil && topic.Policy.OnlyCompacts() {
 			err = ErrOnlyCompacted
 		}
+		err = cmp.Or(err, c.checkWritable())
 		if results[i] = (FoundOffset{err, -1, -1}); err == nil {
 			known, slots = append(known, index.Cut{Partition: p, Start: index.Offset(cut.Offset)}), append(slots, i)
 		}

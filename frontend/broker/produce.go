@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"math/rand/v2"
 	"slices"
 
 	"varve/storage/journal"
@@ -41,6 +42,12 @@ type Produced struct {
 // earlier ones. It blocks only for back-pressure. Wait must be called.
 func (c *Client) Produce(ctx context.Context, records []Records) *Produced {
 	p := &Produced{broker: c.Broker, results: make([]Appended, len(records))}
+	if refused := c.checkWritable(); refused != nil {
+		for i := range p.results {
+			p.results[i] = Appended{Err: refused, Offset: -1, LogStart: -1}
+		}
+		return p
+	}
 	seen := c.arrival()
 	if slices.ContainsFunc(records, func(r Records) bool { return c.isUnknown(r.Partition) }) {
 		p.err = c.journal.Barrier(ctx)
@@ -102,6 +109,11 @@ func (p *Produced) Wait() ([]Appended, error) {
 // NewProducerID gives an id for an idempotent producer, whose epoch is zero. An
 // incarnation is never reused, so the id needs no entry in the journal.
 func (c *Client) NewProducerID(ctx context.Context) (int64, error) {
+	if c.journal.ReadOnly() {
+		// Clients retry a refusal here, or hide its reason; that of a produce they
+		// show. No incarnation is zero, so this is no other frontend's id.
+		return int64(rand.Uint32()), nil
+	}
 	session, err := c.journal.Session(ctx)
 	if err != nil {
 		return -1, err

@@ -88,10 +88,7 @@ func (c *Client) createTopics(ctx context.Context, specs []TopicSpec, dryRun boo
 	for i, spec := range specs {
 		results[i].Topic, results[i].Err = c.planTopic(spec)
 	}
-	if dryRun {
-		return results, nil
-	}
-	return results, c.commitEach(ctx, results, func(t *index.Topic) index.Command[*index.Outcome] { return &index.CreateTopic{Topic: *t} })
+	return results, c.commitEach(ctx, results, dryRun, func(t *index.Topic) index.Command[*index.Outcome] { return &index.CreateTopic{Topic: *t} })
 }
 
 func (b *Broker) planTopic(spec TopicSpec) (*index.Topic, error) {
@@ -127,15 +124,18 @@ func (c *Client) DeleteTopics(ctx context.Context, refs []TopicRef) ([]TopicResu
 	if err != nil {
 		return nil, err
 	}
-	return results, c.commitEach(ctx, results, func(t *index.Topic) index.Command[*index.Outcome] { return &index.DeleteTopic{ID: t.ID} })
+	return results, c.commitEach(ctx, results, false, func(t *index.Topic) index.Command[*index.Outcome] { return &index.DeleteTopic{ID: t.ID} })
 }
 
 // commitEach proposes a command for each topic that has no error yet, all at
-// once so that they share entries, and enters the refusals.
-func (b *Broker) commitEach(ctx context.Context, topics []TopicResult, command func(*index.Topic) index.Command[*index.Outcome]) error {
+// once so that they share entries, and enters the refusals. A dry run proposes nothing.
+func (b *Broker) commitEach(ctx context.Context, topics []TopicResult, dryRun bool, command func(*index.Topic) index.Command[*index.Outcome]) error {
 	pending := map[int]index.Pending[*index.Outcome]{}
 	for i, t := range topics {
-		if t.Err != nil {
+		if refused := b.checkWritable(); t.Err == nil && refused != nil {
+			topics[i] = TopicResult{Err: refused}
+		}
+		if topics[i].Err != nil || dryRun {
 			continue
 		}
 		session, err := b.journal.Session(ctx)

@@ -49,7 +49,7 @@ func (c *Client) receive(who Transactor) (index.Transactor, error) {
 	if who.ID == "" || len(who.ID) > index.MaxNameSize {
 		return index.Transactor{}, ErrInvalidTransactionalID
 	}
-	return index.Transactor{Name: index.Name(who.ID), Producer: who.Producer, Seen: c.arrival()}, nil
+	return index.Transactor{Name: index.Name(who.ID), Producer: who.Producer, Seen: c.arrival()}, c.checkWritable()
 }
 
 // InitTransactions gives a transactional id to a producer, fencing any other.

@@ -68,7 +68,7 @@ func (t *term) describeConsumer(req *kmsg.ConsumerGroupDescribeRequest) (kmsg.Re
 	reply := new(kmsg.ConsumerGroupDescribeResponse)
 	for _, name := range distinct(req.Groups) {
 		if err := t.with(name, func(g *live) {
-			row, isConsumer := g.DescribeConsumer(t.Index)
+			row, isConsumer := g.DescribeConsumer(t.Index.Catalog())
 			if !g.exists || !isConsumer {
 				row = kmsg.NewConsumerGroupDescribeResponseGroup()
 				row.Group, row.ErrorCode, row.ErrorMessage = name, kerr.GroupIDNotFound.Code, new("there is no such group of the consumer protocol")
@@ -135,7 +135,7 @@ func (t *term) deleteOffsets(ctx context.Context, req *kmsg.OffsetDeleteRequest)
 // chooseOffsets answers each partition of a request, and gives those to drop.
 func (t *term) chooseOffsets(req *kmsg.OffsetDeleteRequest, reply *kmsg.OffsetDeleteResponse, reads func(string) bool) (doomed []index.Partition) {
 	for _, wanted := range req.Topics {
-		topic, answered := t.Index.Topic(wanted.Topic), kmsg.OffsetDeleteResponseTopic{Topic: wanted.Topic}
+		topic, answered := t.Index.Catalog().Topic(wanted.Topic), kmsg.OffsetDeleteResponseTopic{Topic: wanted.Topic}
 		for _, p := range wanted.Partitions {
 			row := kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition}
 			switch {

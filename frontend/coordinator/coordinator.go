@@ -29,6 +29,7 @@ const (
 
 // Config is what a Coordinator is made of.
 type Config struct {
+	// Where the groups are: the cluster's own, or a read-only frontend's private pair.
 	Journal *journal.Journal
 	Index   *index.Index
 	// OffsetsRetention is how long offsets outlast the members that use them.
@@ -51,6 +52,12 @@ func New(cfg Config) *Coordinator {
 	cfg.Journal.WhileLeading(c.lead)
 	return c
 }
+
+// Journal takes the commits of the groups' offsets.
+func (c *Coordinator) Journal() *journal.Journal { return c.cfg.Journal }
+
+// Index holds the groups and their offsets.
+func (c *Coordinator) Index() *index.Index { return c.cfg.Index }
 
 // Caller is the client that a request came from.
 type Caller struct{ ClientID, Host string }

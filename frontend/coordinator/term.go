@@ -101,7 +101,7 @@ func (t *term) tick() int {
 }
 
 func (t *term) world() group.World {
-	return group.World{Now: time.Now(), Catalog: t.Index, NewID: uuid.NewString}
+	return group.World{Now: time.Now(), Catalog: t.Index.Catalog(), NewID: uuid.NewString}
 }
 
 // dormant reports whether the index says all there is to say about a group.

@@ -15,6 +15,7 @@ import (
 // Refusals that only Kafka's protocol has.
 var (
 	errNoCoordinator     = errors.New("there are no share groups")
+	errNoTransactions    = errors.New("a read-only frontend has no transactions")
 	errNotAttempted      = errors.New("not attempted, because of another partition")
 	errTransactionalID   = errors.New("unknown transactional id")
 	errPattern           = errors.New("invalid regular expression")
@@ -74,6 +75,8 @@ var errorCodes = []struct {
 	{broker.ErrTransactionTimeout, kerr.InvalidTransactionTimeout},
 	{broker.ErrUnstableOffset, kerr.UnstableOffsetCommit},
 	{broker.ErrOnlyCompacted, kerr.PolicyViolation},
+	{broker.ErrReadOnly, kerr.PolicyViolation},
+	{errNoTransactions, kerr.TransactionalIDAuthorizationFailed},
 	{errNotAttempted, kerr.OperationNotAttempted},
 	{errTransactionalID, kerr.TransactionalIDNotFound},
 	{errPattern, kerr.InvalidRegularExpression},

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -24,6 +25,9 @@ func (c *call) initProducerID(req *kmsg.InitProducerIDRequest) (_ kmsg.Response,
 	default:
 		timeout := time.Duration(req.TransactionTimeoutMillis) * time.Millisecond
 		grant, err = c.client.InitTransactions(c.link.Context, broker.Transactor{ID: *req.TransactionalID, Producer: had}, timeout)
+	}
+	if errors.Is(grant.Err, broker.ErrReadOnly) {
+		grant.Err = errNoTransactions // librdkafka would retry a policy violation here
 	}
 	return &kmsg.InitProducerIDResponse{
 		Version: req.Version, ErrorCode: c.code(fencedSince(4, req.Version, grant.Err)), ProducerID: grant.Producer.ID, ProducerEpoch: grant.Producer.Epoch,

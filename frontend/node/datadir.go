@@ -19,11 +19,15 @@ import (
 //	lock                       held by the process that uses the directory
 //	cluster-<id>/index.db      the index, with index.seal after a clean shutdown
 //	cluster-<id>/scratch-<n>/  one process's cached segments and spool files
+//	cluster-<id>/groups/       a read-only frontend's own groups and offsets
+//	read-only/                 all of the above, for a read-only frontend
 //
 // Another cluster's folder is left alone, and so is whatever else is there.
 const (
 	clusterPrefix = "cluster-"
 	scratchPrefix = "scratch-"
+	groupsFolder  = "groups"
+	readOnlyRoot  = "read-only"
 )
 
 type dataDir struct {

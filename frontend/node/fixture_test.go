@@ -93,14 +93,15 @@ func (c *cluster) await(what string, limit time.Duration, holds func() bool) {
 type frontend struct {
 	*cluster
 	*broker.Client
-	node    *node.Node
-	address string
-	dir     string
-	link    *faulty.Driver
-	door    *door
-	metrics *prometheus.Registry
-	logs    *observer.ObservedLogs
-	stop    func()
+	node     *node.Node
+	address  string
+	dir      string
+	readOnly bool
+	link     *faulty.Driver
+	door     *door
+	metrics  *prometheus.Registry
+	logs     *observer.ObservedLogs
+	stop     func()
 }
 
 func (c *cluster) start() *frontend { return c.startIn(c.t.TempDir()) }
@@ -123,8 +124,10 @@ func (f *frontend) open() (err error) {
 	cfg := f.config
 	core, logs := observer.New(zap.InfoLevel)
 	cfg.Log, cfg.Metrics, f.logs = zap.New(core), f.metrics, logs
-	cfg.Bucket, cfg.DataDir = objstore.New(f.link, objstore.Options{}), f.dir
-	cfg.PeerListener, cfg.DialPeer = f.network.Listen(f.address), f.network.Dialer(f.address)
+	cfg.Bucket, cfg.DataDir = objstore.New(f.link, objstore.Options{ReadOnly: f.readOnly}), f.dir
+	if !f.readOnly {
+		cfg.PeerListener, cfg.DialPeer = f.network.Listen(f.address), f.network.Dialer(f.address)
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	if f.node, err = node.Open(ctx, cfg); err != nil {

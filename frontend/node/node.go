@@ -6,7 +6,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net"
+	"path/filepath"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -35,7 +37,8 @@ const (
 
 // Config describes a frontend. Zero settings take their defaults.
 type Config struct {
-	// The caller closes the stores, after the node.
+	// The caller closes the stores, after the node. Stores that are read-only make
+	// a read-only frontend, which needs none of the fields for peers.
 	Bucket  *objstore.Store
 	Journal *objstore.Store // nil keeps the journal in the bucket
 	DataDir string
@@ -53,6 +56,9 @@ type Config struct {
 	NoAutoCreate      bool          // topics must be made before they are used
 	DefaultPartitions int32
 
+	// NoDiskCache suits a frontend whose one client reads each record once.
+	NoDiskCache bool
+
 	// Settings that tests shrink, to meet every limit with little data.
 	SegmentSize       int64 // of an uploaded segment; the sizes of merging follow from it
 	CheckpointEntries int
@@ -69,6 +75,8 @@ type Node struct {
 	index   *index.Index
 	journal *journal.Journal
 	tiers   *tiering.Tiers
+	groups  *ownGroups // nil unless the frontend is read-only
+	done    <-chan struct{}
 }
 
 // Open checks the stores, brings the index up to date and joins the cluster.
@@ -78,8 +86,10 @@ func Open(ctx context.Context, cfg Config) (_ *Node, err error) {
 	n := new(Node)
 	defer func() {
 		if err != nil {
-			_ = cfg.PeerListener.Close()
-			err = errors.Join(err, n.release(nil))
+			if cfg.PeerListener != nil {
+				_ = cfg.PeerListener.Close()
+			}
+			err = errors.Join(err, n.release(nil, nil))
 		}
 	}()
 	if n.dir, err = lockDataDir(cfg.DataDir); err != nil {
@@ -90,10 +100,7 @@ func Open(ctx context.Context, cfg Config) (_ *Node, err error) {
 		return nil, err
 	}
 	defer func() { err = cmp.Or(vetted(), err) }() // an unfit store explains other failures
-	id, err := cluster.Find(ctx, cfg.Bucket, cfg.Journal)
-	if errors.Is(err, objstore.ErrNotFound) && vetted() == nil {
-		id, err = cluster.Establish(ctx, cfg.Bucket, cfg.Journal)
-	}
+	id, err := findCluster(ctx, cfg, vetted)
 	if err != nil {
 		return nil, err
 	}
@@ -103,18 +110,42 @@ func Open(ctx context.Context, cfg Config) (_ *Node, err error) {
 	if err := n.assemble(id, cfg, vetted); err != nil {
 		return nil, err
 	}
-	return n, n.journal.Start(ctx)
+	if err := n.journal.Start(ctx); err != nil {
+		return nil, err
+	}
+	if n.done = n.journal.Done(); n.groups != nil {
+		return n, n.startOwnGroups(ctx)
+	}
+	return n, nil
+}
+
+// findCluster founds one in stores that have none, if it may and they are fit.
+func findCluster(ctx context.Context, cfg Config, vetted func() error) (cluster.ID, error) {
+	id, err := cluster.Find(ctx, cfg.Bucket, cfg.Journal)
+	switch {
+	case !errors.Is(err, objstore.ErrNotFound) || vetted() != nil:
+		return id, err
+	case cfg.Bucket.ReadOnly():
+		return id, fmt.Errorf("there is no cluster in %s, which has no %q object: give --bucket as the cluster's frontends have it, prefix included", cfg.Bucket, cluster.Key)
+	}
+	return cluster.Establish(ctx, cfg.Bucket, cfg.Journal)
 }
 
 func (cfg Config) withDefaults() Config {
 	cfg.Journal = cmp.Or(cfg.Journal, cfg.Bucket)
-	cfg.PeerAddress = cmp.Or(cfg.PeerAddress, cfg.PeerListener.Addr().String())
+	if cfg.Bucket.ReadOnly() {
+		cfg.DataDir, cfg.NoAutoCreate = filepath.Join(cfg.DataDir, readOnlyRoot), true
+	} else {
+		cfg.PeerAddress = cmp.Or(cfg.PeerAddress, cfg.PeerListener.Addr().String())
+	}
 	if cfg.DialPeer == nil {
 		cfg.DialPeer = func(ctx context.Context, address string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		}
 	}
-	cfg.CacheSize = cmp.Or(cfg.CacheSize, DefaultCacheSize)
+	if cfg.CacheSize = cmp.Or(cfg.CacheSize, DefaultCacheSize); cfg.NoDiskCache {
+		cfg.CacheSize = 0
+	}
 	cfg.MergeInterval = cmp.Or(cfg.MergeInterval, DefaultMergeInterval)
 	cfg.DeleteGrace = cmp.Or(cfg.DeleteGrace, DefaultDeleteGrace)
 	cfg.OffsetsRetention = cmp.Or(cfg.OffsetsRetention, DefaultOffsetsRetention)
@@ -129,6 +160,9 @@ func (cfg Config) withDefaults() Config {
 // data takes as many round trips as loading the index, so it goes on meanwhile,
 // and vetted waits for the verdict. The caller must call it.
 func checkStores(ctx context.Context, cfg Config) (vetted func() error, err error) {
+	if cfg.Journal.ReadOnly() != cfg.Bucket.ReadOnly() {
+		return nil, errors.New("one store is read-only and the other is not")
+	}
 	stores := []*objstore.Store{cfg.Bucket}
 	if cfg.Journal != cfg.Bucket {
 		stores = append(stores, cfg.Journal)
@@ -139,6 +173,9 @@ func checkStores(ctx context.Context, cfg Config) (vetted func() error, err erro
 	}
 	if err := access.Wait(); err != nil {
 		return nil, err
+	}
+	if cfg.Bucket.ReadOnly() {
+		return func() error { return nil }, nil // fitness is the writers' concern
 	}
 	fitness, fitnessCtx := errgroup.WithContext(ctx)
 	for _, store := range stores {
@@ -156,7 +193,7 @@ func (n *Node) assemble(id cluster.ID, cfg Config, vetted func() error) (err err
 	n.journal, err = journal.New(journal.Config{
 		Cluster: id, Store: cfg.Journal, Bucket: cfg.Bucket, Machine: n.index, Head: head,
 		Inline:   func(p journal.Position, object []byte) { n.tiers.KeepInline(p, object) },
-		SpoolDir: n.dir.scratch, Vetted: vetted,
+		SpoolDir: n.dir.scratch, Vetted: vetted, Watched: n.index.Watched,
 		Listener: cfg.PeerListener, Address: cfg.PeerAddress, Dial: cfg.DialPeer,
 		CheckpointEntries: cfg.CheckpointEntries, CollectInterval: cfg.MergeInterval,
 		Log: cfg.Log, Metrics: cfg.Metrics,
@@ -170,9 +207,16 @@ func (n *Node) assemble(id cluster.ID, cfg Config, vetted func() error) (err err
 		MergeInterval: cfg.MergeInterval, DeleteGrace: cfg.DeleteGrace,
 		Log: cfg.Log, Metrics: cfg.Metrics,
 	})
+	groups := coordinator.Config{Journal: n.journal, Index: n.index, OffsetsRetention: cfg.OffsetsRetention, Log: cfg.Log}
+	if n.journal.ReadOnly() {
+		n.groups = &ownGroups{path: filepath.Join(n.dir.state(), groupsFolder)}
+		if err := n.groups.assemble(id, n.index, n.dir.scratch, cfg.Log); err != nil {
+			return n.groups.explain(err)
+		}
+		groups.Journal, groups.Index = n.groups.journal, n.groups.index
+	}
 	n.Broker = broker.New(broker.Config{
-		Cluster: id, Journal: n.journal, Index: n.index, Tiers: n.tiers,
-		Coordinator:      coordinator.New(coordinator.Config{Journal: n.journal, Index: n.index, OffsetsRetention: cfg.OffsetsRetention, Log: cfg.Log}),
+		Cluster: id, Journal: n.journal, Index: n.index, Tiers: n.tiers, Coordinator: coordinator.New(groups),
 		AutoCreateTopics: !cfg.NoAutoCreate, DefaultPartitions: cfg.DefaultPartitions,
 	})
 	return nil
@@ -180,22 +224,31 @@ func (n *Node) assemble(id cluster.ID, cfg Config, vetted func() error) (err err
 
 // Done is closed if the node stops by itself, because the stores hold something
 // that it must not work with. Close gives the reason.
-func (n *Node) Done() <-chan struct{} { return n.journal.Done() }
+func (n *Node) Done() <-chan struct{} { return n.done }
 
 // Close leaves the cluster, handing over if need be, and saves the index. Close
 // the listeners first: produces that are still in flight are given up. Once ctx
 // ends, it no longer waits for the store or for peers.
 func (n *Node) Close(ctx context.Context) error {
+	var groupsHead []byte
+	var groupsErr error
+	if n.groups != nil {
+		groupsHead, groupsErr = n.groups.journal.Close(ctx)
+		groupsErr = n.groups.explain(groupsErr)
+	}
 	head, err := n.journal.Close(ctx)
-	return errors.Join(err, n.release(head))
+	return errors.Join(err, groupsErr, n.release(head, groupsHead))
 }
 
-func (n *Node) release(head []byte) (err error) {
+func (n *Node) release(head, groupsHead []byte) (err error) {
 	if n.tiers != nil {
 		n.tiers.Close()
 	}
+	if n.groups != nil && n.groups.index != nil {
+		err = n.groups.index.Close(groupsHead)
+	}
 	if n.index != nil {
-		err = n.index.Close(head)
+		err = errors.Join(err, n.index.Close(head))
 	}
 	if n.dir != nil {
 		err = errors.Join(err, n.dir.close())

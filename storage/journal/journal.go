@@ -8,7 +8,8 @@
 //
 // One goroutine applies entries, whether it reads them from the store
 // (catchup.go), hears them from the sequencer (follower.go) or writes them
-// itself (sequencer.go); election.go moves it between the three.
+// itself (sequencer.go); election.go moves it between the three. Over a store that
+// is read-only it only ever does the first (readonly.go).
 package journal
 
 import (
@@ -44,10 +45,13 @@ type Config struct {
 	// Vetted, if set, waits for the verdict on the stores. Start reads them
 	// meanwhile, but writes no entry unless it gives nil.
 	Vetted func() error
+	// Watched, if set, says whether anyone waits for new entries. A read-only
+	// journal looks for them between barriers only then.
+	Watched func() bool
 	// SpoolDir holds a checkpoint on its way to the bucket.
 	SpoolDir string
 
-	Listener net.Listener // for peers; the journal closes it
+	Listener net.Listener // for peers, if it can have any; the journal closes it
 	Address  string       // where peers reach Listener
 	Dial     func(ctx context.Context, address string) (net.Conn, error)
 
@@ -123,8 +127,10 @@ func New(cfg Config) (*Journal, error) {
 // context bounds only the first part.
 func (j *Journal) Start(ctx context.Context) error {
 	first, firstCtx := errgroup.WithContext(ctx)
-	first.Go(func() error { return j.endpoint.Publish(firstCtx) })
-	first.Go(func() error { return j.clock.measure(firstCtx) })
+	if !j.ReadOnly() {
+		first.Go(func() error { return j.endpoint.Publish(firstCtx) })
+		first.Go(func() error { return j.clock.measure(firstCtx) })
+	}
 	first.Go(func() error { return j.resume(firstCtx) })
 	if j.cfg.Vetted != nil {
 		first.Go(j.cfg.Vetted)
@@ -144,10 +150,16 @@ func (j *Journal) Start(ctx context.Context) error {
 
 	ctx, j.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return j.run(ctx) })
-	tasks.Go(func() error { j.acceptPeers(ctx); return nil })
+	if j.ReadOnly() {
+		tasks.Go(func() error { return j.trail(ctx) })
+	} else {
+		tasks.Go(func() error { return j.run(ctx) })
+		tasks.Go(func() error { _ = j.cfg.Store.CollectProbes(ctx); return nil }) // the next start tries again
+	}
+	if j.cfg.Listener != nil {
+		tasks.Go(func() error { j.acceptPeers(ctx); return nil })
+	}
 	tasks.Go(func() error { j.stayCurrent(ctx); return nil })
-	tasks.Go(func() error { _ = j.cfg.Store.CollectProbes(ctx); return nil }) // the next start tries again
 	go func() {
 		defer close(j.done)
 		if err := tasks.Wait(); !errors.Is(err, context.Canceled) && !errors.Is(err, ErrClosed) {
@@ -178,7 +190,7 @@ func (j *Journal) Close(ctx context.Context) ([]byte, error) {
 	if j.err != nil {
 		return nil, j.err
 	}
-	if ctx.Err() == nil {
+	if ctx.Err() == nil && !j.ReadOnly() {
 		_ = j.endpoint.Withdraw(ctx) // collection removes a key that is left behind
 	}
 	if j.damaged {

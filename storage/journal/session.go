@@ -69,6 +69,9 @@ func (j *Journal) Session(ctx context.Context) (*Session, error) {
 // want is await for something that only a sequencer can bring about, so the
 // wait counts as work for claiming.
 func (j *Journal) want(ctx context.Context, holds func() bool) error {
+	if j.ReadOnly() {
+		return ErrReadOnly
+	}
 	j.mu.Lock()
 	if holds() {
 		j.mu.Unlock()

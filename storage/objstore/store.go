@@ -38,6 +38,7 @@ type Options struct {
 	Log           *zap.Logger
 	Metrics       *Metrics
 	MaxObjectSize int64 // 0 means 5 GiB
+	ReadOnly      bool  // every write gives ErrReadOnly, and none reaches the driver
 }
 
 // Store waits out a driver's failures. Each method retries until the store
@@ -56,6 +57,9 @@ func New(d Driver, o Options) *Store {
 	o.Name = cmp.Or(o.Name, "bucket")
 	o.Location = cmp.Or(o.Location, o.Name)
 	o.MaxObjectSize = cmp.Or(o.MaxObjectSize, defaultMaxObjectSize)
+	if o.ReadOnly {
+		d = readOnly{d}
+	}
 	log := cmp.Or(o.Log, zap.NewNop()).With(zap.String("store", o.Name))
 	return &Store{driver: d, options: o, log: log, outage: outage{log: log}}
 }

@@ -39,6 +39,8 @@ type Driver struct {
 	pageSize int
 	sync     func(*os.File) error
 	durable  sync.Map // folders whose own names are known to be synced
+	// checkRoot keeps a deleted or unmounted directory from passing for an empty one.
+	checkRoot func() error
 }
 
 // Open uses root as a store, and makes it if it is missing.
@@ -50,6 +52,7 @@ func open(root string, sync func(*os.File) error) (*Driver, error) {
 		return nil, err
 	}
 	d := &Driver{root: root, pageSize: defaultPageSize, sync: sync}
+	d.checkRoot = d.checkTempFolder
 	if err := d.makeTree(d.path(tempFolder)); err != nil {
 		return nil, fmt.Errorf("prepare the directory: %w", err)
 	}
@@ -201,8 +204,7 @@ func (d *Driver) Get(ctx context.Context, key string, r objstore.Range) (io.Read
 	}{io.NewSectionReader(f, r.Start, r.Size), f}, r.Size, nil
 }
 
-// checkRoot keeps a deleted or unmounted directory from passing for an empty one.
-func (d *Driver) checkRoot() error {
+func (d *Driver) checkTempFolder() error {
 	if _, err := os.Stat(d.path(tempFolder)); err != nil {
 		return &objstore.SetupError{Advice: "the store's directory is gone; mount or restore it", Err: err}
 	}

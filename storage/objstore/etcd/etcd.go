@@ -149,7 +149,7 @@ func explain(err error) error {
 	case errors.Is(err, rpctypes.ErrUserEmpty), errors.Is(err, rpctypes.ErrAuthFailed):
 		advice = "etcd wants a valid user and password; set " + usernameVariable + " and " + passwordVariable
 	case errors.Is(err, rpctypes.ErrPermissionDenied):
-		advice = "etcd's user needs a role with readwrite permission on the prefix"
+		advice = "etcd's user needs a role with readwrite permission on the prefix, or read for a read-only frontend"
 	}
 	if advice == "" {
 		return err

@@ -69,7 +69,7 @@ func forEachSDK(t *testing.T, test func(*testing.T, sdk)) {
 				if err != nil {
 					t.Fatal(err)
 				}
-				driver, err := target.open(t.Context(), nil)
+				driver, err := target.open(t.Context(), objstore.Options{})
 				if err != nil {
 					t.Fatal(err)
 				}

@@ -23,8 +23,6 @@ import (
 	"strconv"
 	"strings"
 
-	"go.uber.org/zap"
-
 	"varve/storage/objstore"
 	"varve/storage/objstore/dir"
 	"varve/storage/objstore/etcd"
@@ -43,8 +41,8 @@ var (
 	plainWord  = regexp.MustCompile(`^[A-Za-z0-9_-]{0,32}$`)
 )
 
-// Open gives the store at rawURL, and fills in o.Location. It makes a missing
-// directory, but sends no request: see [objstore.Store.CheckAccess].
+// Open gives the store at rawURL, and fills in o.Location. Unless o.ReadOnly, it
+// makes a missing directory. It sends no request: see [objstore.Store.CheckAccess].
 // Only a store named "journal" may be etcd.
 func Open(ctx context.Context, rawURL string, o objstore.Options) (*objstore.Store, error) {
 	name := cmp.Or(o.Name, "bucket")
@@ -58,7 +56,7 @@ func Open(ctx context.Context, rawURL string, o objstore.Options) (*objstore.Sto
 		}
 		o.MaxObjectSize = etcd.MaxObjectSize
 	}
-	driver, err := t.open(ctx, o.Log)
+	driver, err := t.open(ctx, o)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use %s as the %s: %w", t, name, err)
 	}
@@ -81,17 +79,20 @@ type target struct {
 	s3http.Location
 }
 
-func (t target) open(ctx context.Context, log *zap.Logger) (objstore.Driver, error) {
+func (t target) open(ctx context.Context, o objstore.Options) (objstore.Driver, error) {
 	switch t.scheme {
 	case "etcd":
-		return etcd.Open(t.etcd, log)
+		t.etcd.NoCompaction = t.etcd.NoCompaction || o.ReadOnly
+		return etcd.Open(t.etcd, o.Log)
 	case "s3":
 		return s3.Open(ctx, t.Location)
 	case "minio":
 		return minio.Open(t.Location)
-	default:
-		return dir.Open(t.path)
 	}
+	if o.ReadOnly {
+		return dir.OpenExisting(t.path)
+	}
+	return dir.Open(t.path)
 }
 
 // String is the same for every spelling of one URL.
