@@ -16,11 +16,12 @@ type Frontend struct {
 	*Process // the latest run
 	Endpoint
 
-	Bucket   string
-	DataDir  string
-	HTTPAddr string
-	Flags    []string
-	Env      []string // a later entry overrides an earlier one
+	Bucket     string
+	DataDir    string
+	HTTPAddr   string
+	NativeAddr string
+	Flags      []string
+	Env        []string // a later entry overrides an earlier one
 
 	rig *Rig
 	pid atomic.Int64 // of the latest run, for the relays
@@ -35,7 +36,7 @@ func (r *Rig) NewFrontend(bucket string, flags ...string) (*Frontend, error) {
 		Env:     StoreEnv(),
 		rig:     r,
 	}
-	return f, r.addrs(&f.KafkaAddr, &f.HTTPAddr)
+	return f, r.addrs(&f.KafkaAddr, &f.HTTPAddr, &f.NativeAddr)
 }
 
 // Launch starts a run and does not wait for it.
@@ -44,8 +45,8 @@ func (f *Frontend) Launch() (err error) {
 		"serve", "--bucket", f.Bucket, "--data-dir", f.DataDir,
 		"--kafka-listen", f.KafkaAddr, "--http-listen", f.HTTPAddr,
 	}
-	// Listeners that no test dials take any port, so that frontends can share a host.
-	env := []string{"VARVE_NATIVE_LISTEN=127.0.0.1:0", "VARVE_PEER_LISTEN=127.0.0.1:0"}
+	// No test dials the peer listener, so it takes any port.
+	env := []string{"VARVE_NATIVE_LISTEN=" + f.NativeAddr, "VARVE_PEER_LISTEN=127.0.0.1:0"}
 	if f.Process, err = f.rig.Run(f.rig.binary, append(args, f.Flags...), append(env, f.Env...)); err != nil {
 		return err
 	}
