@@ -4,13 +4,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"varve/frontend/broker"
+	"varve/protocol/kafkawire"
 )
 
 // logDir is the name of the one log directory, which stands for the bucket.
 const logDir = "bucket"
 
 // describeLogDirs answers DescribeLogDirs. A bucket has no capacity to report.
-// Null topics means all, and partitions that do not exist are left out.
+// Null topics means all, and partitions that do not exist are left out. A request
+// with kafkawire.StretchesTag also learns which tiers hold each partition.
 //
 //	v2 flexible · v4 capacity · v5 cordoning
 func (c *call) describeLogDirs(req *kmsg.DescribeLogDirsRequest) (kmsg.Response, error) {
@@ -40,5 +42,35 @@ func (c *call) describeLogDirs(req *kmsg.DescribeLogDirsRequest) (kmsg.Response,
 			dir.Topics = append(dir.Topics, described)
 		}
 	}
-	return &kmsg.DescribeLogDirsResponse{Version: req.Version, Dirs: []kmsg.DescribeLogDirsResponseDir{dir}}, nil
+	req.UnknownTags.Each(func(tag uint32, _ []byte) {
+		if tag == kafkawire.StretchesTag {
+			err = c.addStretches(dir.Topics)
+		}
+	})
+	return &kmsg.DescribeLogDirsResponse{Version: req.Version, Dirs: []kmsg.DescribeLogDirsResponseDir{dir}}, err
+}
+
+// addStretches tags each partition that still exists.
+func (c *call) addStretches(topics []kmsg.DescribeLogDirsResponseDirTopic) error {
+	var refs []broker.PartitionRef
+	var tags []*kmsg.Tags
+	for _, t := range topics {
+		for i, p := range t.Partitions {
+			refs, tags = append(refs, partitionRef(t.Topic, [16]byte{}, p.Partition)), append(tags, &t.Partitions[i].UnknownTags)
+		}
+	}
+	results, err := c.client.Storage(c.link.Context, refs)
+	for i, result := range results {
+		if result.Err != nil {
+			continue
+		}
+		var value []byte
+		for _, s := range result.Stretches {
+			value = kafkawire.AppendStretch(value, kafkawire.Stretch{
+				Base: int64(s.Base), Next: int64(s.Next), Local: s.Local, Fresh: s.Fresh, Archived: s.Archived,
+			})
+		}
+		tags[i].Set(kafkawire.StretchesTag, value)
+	}
+	return err
 }

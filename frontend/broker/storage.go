@@ -1,0 +1,42 @@
+package broker
+
+import (
+	"context"
+
+	"varve/tiering"
+)
+
+// Each partition of an answer gets an equal share of stretchBudget, within these bounds.
+const (
+	stretchBudget = 100_000
+	minStretches  = 3
+	maxStretches  = 64
+)
+
+// StorageResult is where a partition's records are, or why that is unknown.
+type StorageResult struct {
+	Stretches []tiering.Stretch // cover its offsets, in order
+	Err       error
+}
+
+// Storage says which offsets of each partition are local to this frontend, fresh
+// in shared storage, or archived.
+func (c *Client) Storage(ctx context.Context, refs []PartitionRef) ([]StorageResult, error) {
+	if err := c.journal.Barrier(ctx); err != nil {
+		return nil, err
+	}
+	placement, err := c.tiers.NewPlacement()
+	if err != nil {
+		return nil, err
+	}
+	limit := min(max(stretchBudget/max(len(refs), 1), minStretches), maxStretches)
+	results := make([]StorageResult, len(refs))
+	for i, ref := range refs {
+		_, p, err := c.findPartition(ref)
+		if err == nil {
+			results[i].Stretches, err = placement.Of(p, limit)
+		}
+		results[i].Err = err
+	}
+	return results, nil
+}
