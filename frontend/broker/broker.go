@@ -47,6 +47,7 @@ type Broker struct {
 	roster    roster
 	producers atomic.Uint32 // ids given out
 	commits   atomic.Uint64 // of offsets, received
+	keptBytes atomic.Int64  // in the cursors of all clients
 }
 
 // New makes a broker. Call it before the journal is started.
@@ -63,8 +64,9 @@ func (b *Broker) ClusterID() string { return b.cfg.Cluster.String() }
 // Ready says why the frontend should be sent no clients, or nil if it should.
 func (b *Broker) Ready() error { return b.journal.Ready() }
 
-// Client is one connection. Its methods are called one at a time, in the order
-// of the requests; only Produced.Wait, Done and Shed may be used beside them.
+// Client is one connection. NoteArrival, Fetch and the methods that write records,
+// offsets or transactions are called one at a time, in the order of the requests.
+// Consume, administration and every Wait may be used beside them.
 type Client struct {
 	*Broker
 	serving <-chan struct{}
@@ -74,6 +76,7 @@ type Client struct {
 	writer   *tiering.Writer
 	fetching *fetchSet        // nil before the first fetch
 	arrived  journal.Position // zero unless the listener calls NoteArrival
+	cursors  cursors          // of Consume
 }
 
 // Connect admits a connection, or says why the frontend is not ready. The
@@ -95,6 +98,7 @@ func (c *Client) Done() <-chan struct{} { return c.serving }
 // Close releases the client. Produces still in flight go on.
 func (c *Client) Close() {
 	c.roster.leave(c.seat)
+	c.cursors.close()
 	if c.fetching != nil {
 		c.fetching.close()
 	}

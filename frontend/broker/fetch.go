@@ -71,7 +71,6 @@ func (c *Client) CanResumeFetch() bool { return c.fetching != nil && c.fetching.
 // for partitions with batches, an error or new bounds, and takes no time over
 // the rest. Ending ctx cuts the wait short, and is an error only during a barrier.
 func (c *Client) Fetch(ctx context.Context, request FetchRequest) ([]Fetched, error) {
-	request.MaxBytes = min(request.MaxBytes, MaxFetchBytes)
 	current := c.fetching == nil
 	if current {
 		// The client may have seen later offsets through another frontend.
@@ -80,7 +79,12 @@ func (c *Client) Fetch(ctx context.Context, request FetchRequest) ([]Fetched, er
 		}
 		c.fetching = c.newFetchSet()
 	}
-	set := c.fetching
+	return c.fetchInto(ctx, c.fetching, current, request)
+}
+
+// fetchInto is Fetch for a given set. If current is set, a barrier was just taken.
+func (c *Client) fetchInto(ctx context.Context, set *fetchSet, current bool, request FetchRequest) ([]Fetched, error) {
+	request.MaxBytes = min(request.MaxBytes, MaxFetchBytes)
 	var answered []*entry
 	if request.Incremental {
 		set.amend(request.Partitions, request.Forget)

@@ -13,15 +13,19 @@ import (
 // it in place if the topic keeps log-append time.
 func admitBatch(records []byte, policy index.Policy) (batch.Batch, error) {
 	now := time.Now().UnixMilli()
-	rules := batch.Rules{Window: batch.AnyTime, NeedKeys: policy.Compacts}
-	if !policy.LogAppendTime {
-		rules.Window = batch.Window{Earliest: now - policy.MaxBehindMillis, Latest: now + min(policy.MaxAheadMillis, math.MaxInt64-now)}
-	}
-	b, err := batch.ValidateWithin(records, int(policy.MaxBatchBytes), rules)
+	b, err := batch.ValidateWithin(records, int(policy.MaxBatchBytes), rulesAt(now, policy))
 	if err == nil && policy.LogAppendTime {
 		b.StampAppendTime(now)
 	}
 	return b, err
+}
+
+func rulesAt(now int64, policy index.Policy) batch.Rules {
+	rules := batch.Rules{Window: batch.AnyTime, NeedKeys: policy.Compacts}
+	if !policy.LogAppendTime {
+		rules.Window = batch.Window{Earliest: now - policy.MaxBehindMillis, Latest: now + min(policy.MaxAheadMillis, math.MaxInt64-now)}
+	}
+	return rules
 }
 
 // appendTime gives the time that consumers will see on a stamped batch, or zero.

@@ -3,6 +3,7 @@ package batch
 import (
 	"encoding/binary"
 	"math"
+	"math/bits"
 )
 
 // BuildOptions shape a batch. The zero value gives an uncompressed batch from
@@ -65,9 +66,9 @@ const MaxSpan = math.MaxInt32
 
 // Builder encodes batches, one after another, reusing its memory.
 type Builder struct {
-	records, fields []byte
-	count           int32
-	first, latest   int64 // timestamps
+	records       []byte
+	count         int32
+	first, latest int64 // timestamps
 	compressor
 }
 
@@ -77,8 +78,18 @@ func (b *Builder) Add(r Record, offsetDelta int32) {
 	if b.count == 0 {
 		b.first, b.latest = r.Timestamp, r.Timestamp
 	}
-	b.fields = appendFields(b.fields[:0], r, r.Timestamp-b.first, int64(offsetDelta))
-	b.records, b.count, b.latest = appendBytes(b.records, b.fields), b.count+1, max(b.latest, r.Timestamp)
+	b.records = binary.AppendVarint(b.records, int64(fieldsSize(&r, r.Timestamp-b.first, int64(offsetDelta))))
+	b.records = appendFields(b.records, r, r.Timestamp-b.first, int64(offsetDelta))
+	b.count, b.latest = b.count+1, max(b.latest, r.Timestamp)
+}
+
+// SizeWith is the size of the uncompressed batch if r were its next and last record.
+func (b *Builder) SizeWith(r *Record) int {
+	var timestampDelta int64
+	if b.count > 0 {
+		timestampDelta = r.Timestamp - b.first
+	}
+	return HeaderSize + len(b.records) + sizeWithLength(fieldsSize(r, timestampDelta, int64(b.count)))
 }
 
 // Len is the size of the records added so far, before compression.
@@ -123,6 +134,20 @@ func appendFields(dst []byte, r Record, timestampDelta, offsetDelta int64) []byt
 	}
 	return dst
 }
+
+// fieldsSize is how much appendFields adds. Null takes as much room as empty.
+func fieldsSize(r *Record, timestampDelta, offsetDelta int64) int {
+	size := 1 + varintSize(timestampDelta) + varintSize(offsetDelta) +
+		sizeWithLength(len(r.Key)) + sizeWithLength(len(r.Value)) + varintSize(int64(len(r.Headers)))
+	for _, h := range r.Headers {
+		size += sizeWithLength(len(h.Key)) + sizeWithLength(len(h.Value))
+	}
+	return size
+}
+
+func sizeWithLength(n int) int { return varintSize(int64(n)) + n }
+
+func varintSize(v int64) int { return (bits.Len64(uint64(v<<1^v>>63)|1) + 6) / 7 }
 
 func appendBytes(dst, b []byte) []byte {
 	if b == nil {

@@ -32,38 +32,82 @@ type Header struct {
 // are valid until the next step. It does not check the CRC.
 func (b Batch) Records() iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		if len(b) < HeaderSize {
-			yield(Record{}, ErrTruncated)
-			return
+		var in Reader
+		defer in.Close()
+		err := in.Open(b)
+		for r := (Record{}); err == nil && in.More(); {
+			if err = in.Next(&r); err == nil && !yield(r, nil) {
+				return
+			}
 		}
-		plain := b[HeaderSize:]
-		if b.Codec() != None {
-			out, turn, err := decompress(b.Codec(), plain)
-			if err != nil {
-				yield(Record{}, err)
-				return
-			}
-			turn.Unlock() // The caller may wait for anything between steps.
-			defer buffer.Put(out)
-			plain = out
-		}
-		s := scanner{rest: plain, keepHeaders: true}
-		var r Record
-		for i := range b.Count() {
-			if err := s.next(&r); err != nil {
-				yield(Record{}, fmt.Errorf("%w: record %d: %w", ErrInvalid, i, err))
-				return
-			}
-			r.Offset += b.BaseOffset()
-			r.Timestamp += b.int64At(atBaseTimestamp)
-			if b.has(logAppendTimeBit) {
-				r.Timestamp = b.MaxTimestamp()
-			}
-			if !yield(r, nil) {
-				return
-			}
+		if err != nil {
+			yield(Record{}, err)
 		}
 	}
+}
+
+// Reader gives a batch's records one at a time, and can be put aside between
+// them. The zero value has none. It does not check the CRC.
+type Reader struct {
+	batch    Batch
+	scanner  scanner
+	left     int32
+	expanded []byte // pooled
+}
+
+// Open starts on b, which must stay untouched until the next Open or Close.
+func (in *Reader) Open(b Batch) error {
+	in.Close()
+	if len(b) < HeaderSize {
+		return ErrTruncated
+	}
+	plain := b[HeaderSize:]
+	if b.Codec() != None {
+		out, turn, err := decompress(b.Codec(), plain)
+		if err != nil {
+			return err
+		}
+		turn.Unlock() // The caller may wait for anything between records.
+		plain, in.expanded = out, out
+	}
+	in.batch, in.scanner, in.left = b, scanner{rest: plain, keepHeaders: true}, b.Count()
+	return nil
+}
+
+// More reports whether Next has a record to give.
+func (in *Reader) More() bool { return in.left > 0 }
+
+// Next decodes a record into r, reusing r.Headers. The record's bytes are valid
+// until the next Open, Shrink or Close.
+func (in *Reader) Next(r *Record) error {
+	b := in.batch
+	if err := in.scanner.next(r); err != nil {
+		return fmt.Errorf("%w: record %d: %w", ErrInvalid, b.Count()-in.left, err)
+	}
+	in.left--
+	r.Offset += b.BaseOffset()
+	r.Timestamp += b.int64At(atBaseTimestamp)
+	if b.has(logAppendTimeBit) {
+		r.Timestamp = b.MaxTimestamp()
+	}
+	return nil
+}
+
+// Shrink gives back memory that the remaining records do not need, and says how
+// much the reader still holds.
+func (in *Reader) Shrink() int {
+	if rest := in.scanner.rest; cap(in.expanded) > max(4*len(rest), 64<<10) {
+		in.scanner.rest = append(buffer.Get(len(rest))[:0], rest...)
+		buffer.Put(in.expanded)
+		in.expanded = in.scanner.rest
+	}
+	return cap(in.expanded)
+}
+
+// Close releases the reader's memory. It can be opened again.
+func (in *Reader) Close() {
+	buffer.Put(in.expanded)
+	*in = Reader{}
 }
 
 var (

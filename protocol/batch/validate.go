@@ -33,6 +33,17 @@ type Rules struct {
 	NeedKeys bool
 }
 
+// Check judges one record by its key and timestamp.
+func (allowed Rules) Check(key []byte, at int64) error {
+	if allowed.NeedKeys && key == nil {
+		return fmt.Errorf("%w: the record has no key, which a compacted topic needs", ErrInvalid)
+	}
+	if (at < allowed.Earliest || at > allowed.Latest) && at != noTimestamp {
+		return fmt.Errorf("%w: the record has %d, and the topic takes %d to %d", ErrTimestamp, at, allowed.Earliest, allowed.Latest)
+	}
+	return nil
+}
+
 // ValidateWithin is Validate, and also refuses records that break a topic's rules.
 func ValidateWithin(records []byte, maxBytes int, allowed Rules) (Batch, error) {
 	b, err := only(records)
@@ -118,12 +129,9 @@ func (b Batch) checkRecords(allowed Rules) (int64, error) {
 		if r.Offset != i {
 			return 0, fmt.Errorf("%w: record %d has offset delta %d", ErrInvalid, i, r.Offset)
 		}
-		if allowed.NeedKeys && r.Key == nil {
-			return 0, fmt.Errorf("%w: record %d has no key, which a compacted topic needs", ErrInvalid, i)
-		}
 		at := base + r.Timestamp
-		if (at < allowed.Earliest || at > allowed.Latest) && at != noTimestamp {
-			return 0, fmt.Errorf("%w: record %d has %d, and the topic takes %d to %d", ErrTimestamp, i, at, allowed.Earliest, allowed.Latest)
+		if err := allowed.Check(r.Key, at); err != nil {
+			return 0, fmt.Errorf("record %d: %w", i, err)
 		}
 		latest = max(latest, at)
 	}
