@@ -1,18 +1,10 @@
 package kafka
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"io"
-	"net"
-	"os"
-	"runtime/debug"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"go.uber.org/zap"
 
 	"varve/frontend/broker"
 	"varve/frontend/listener"
@@ -32,7 +24,6 @@ type conn struct {
 	advertise []Address
 	in        *kafkawire.Reader
 	out       kafkawire.Writer
-	pipeline  *pipeline // made by the first request that uses it
 	client    *broker.Client
 	fetches   fetchSession
 }
@@ -45,10 +36,9 @@ type call struct {
 	received time.Time
 	counts   *apiMetrics
 
-	// What the call holds until release.
-	frame       []byte
-	charge      charge
-	windowBytes int64
+	// What the call holds until Release.
+	frame []byte
+	hold  listener.Hold
 }
 
 func newConn(s *Server, link *listener.Conn, advertise []Address) *conn {
@@ -58,46 +48,14 @@ func newConn(s *Server, link *listener.Conn, advertise []Address) *conn {
 func (c *conn) serve() {
 	var err error
 	if c.client, err = c.broker.Connect(c.link.Reading); err != nil {
-		c.report(err)
+		c.link.Report(err)
 		return
 	}
 	defer c.client.Close()
-	var watcher sync.WaitGroup
-	watcher.Go(c.leaveWhenTold)
-	defer watcher.Wait()
-	defer c.link.Abandon()
-
-	c.report(guarded(func() error {
-		for c.link.Reading.Err() == nil {
-			if err := c.serveRequest(); err != nil {
-				return err
-			}
-		}
-		return nil
-	}))
-	if c.pipeline != nil {
-		c.pipeline.close()
-	}
+	c.link.Attend(c.client, c.serveRequest)
 }
 
-// leaveWhenTold ends the connection so that the balancer can take the client
-// elsewhere. An overloaded frontend first answers what it has read; an unready
-// one hangs up, whatever the connection is waiting for.
-func (c *conn) leaveWhenTold() {
-	for shed := c.client.Shed(); ; shed = nil {
-		select {
-		case <-shed:
-			c.stats.shed.Inc()
-			c.link.Drain()
-		case <-c.client.Done():
-			c.link.Abandon()
-			_ = c.link.Raw.Close()
-			return
-		case <-c.link.Context.Done():
-			return
-		}
-	}
-}
+func pipelined(key kmsg.Key) bool { return key == kmsg.Produce || key == kmsg.OffsetCommit }
 
 func (c *conn) serveRequest() error {
 	c.link.ReadWithin(c.cfg.IdleTimeout)
@@ -122,14 +80,13 @@ func (c *conn) serveRequest() error {
 	}
 
 	call := &call{conn: c, header: h, counts: c.stats.byAPI[api.key]}
-	defer call.release()
+	defer call.Release()
 	if err := call.read(); err != nil {
 		return err
 	}
-	if !pipelined(api.key) && c.pipeline != nil {
-		c.pipeline.unanswered.Wait()
-		if err := c.link.Context.Err(); err != nil {
-			return err // An answer was lost, so none may follow it.
+	if !pipelined(api.key) {
+		if err := c.link.Settle(); err != nil {
+			return err
 		}
 	}
 	if !known {
@@ -144,7 +101,7 @@ func (c *conn) serveRequest() error {
 func (c *call) read() (err error) {
 	var reserve func(int) error
 	if pipelined(kmsg.Key(c.header.Key)) {
-		if err := c.admit(); err != nil {
+		if err := c.link.Admit(&c.hold, c.header.Size); err != nil {
 			return err
 		}
 		reserve = c.reserve
@@ -169,22 +126,20 @@ func (c *call) awaitFrame() {
 // fault, so its time starts again.
 func (c *call) reserve(n int) error {
 	defer c.awaitFrame()
-	return c.budget.grow(c.link.Reading, &c.charge, int64(n))
+	return c.link.Reserve(&c.hold, n)
 }
 
 // detach returns a call that takes over what c holds.
 func (c *call) detach() call {
 	moved := *c
-	c.frame, c.charge, c.windowBytes = nil, charge{}, 0
+	c.frame, c.hold = nil, listener.Hold{}
 	return moved
 }
 
-func (c *call) release() {
+// Release gives up the call's memory.
+func (c *call) Release() {
 	buffer.Put(c.frame)
-	c.budget.release(c.charge)
-	if c.windowBytes > 0 {
-		c.pipeline.window.Release(c.windowBytes)
-	}
+	c.link.Release(&c.hold)
 	c.detach()
 }
 
@@ -200,38 +155,5 @@ func (c *conn) flush() error {
 	if c.out.Len() == 0 {
 		return nil
 	}
-	_ = c.link.Raw.SetWriteDeadline(time.Now().Add(c.cfg.TransferTimeout)) // If it is closed, the write says so.
-	return c.out.Flush(c.link.Raw)
-}
-
-var errPanic = errors.New("panic")
-
-// guarded confines a panic to the connection that caused it.
-func guarded(run func() error) (err error) {
-	defer func() {
-		if r := recover(); r != nil {
-			err = fmt.Errorf("%w: %v\n%s", errPanic, r, debug.Stack())
-		}
-	}()
-	return run()
-}
-
-// report logs why a connection ends, loudly unless the client just went away.
-func (c *conn) report(err error) {
-	if err == nil {
-		return
-	}
-	level := zap.WarnLevel
-	var netErr *net.OpError
-	switch {
-	case errors.Is(err, errPanic):
-		level = zap.ErrorLevel
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.ErrClosedPipe),
-		errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, context.Canceled), errors.As(err, &netErr):
-		level = zap.DebugLevel
-	}
-	if level > zap.DebugLevel {
-		c.stats.dropped.Inc()
-	}
-	c.cfg.Logger.Log(level, "closing a Kafka connection", zap.Stringer("client", c.link.Client), zap.Error(err))
+	return c.out.Flush(c.link.Out())
 }

@@ -11,9 +11,7 @@ import (
 
 // metrics take their labels from the API table and errors.go, never from a client.
 type metrics struct {
-	byAPI   map[kmsg.Key]*apiMetrics
-	dropped prometheus.Counter
-	shed    prometheus.Counter
+	byAPI map[kmsg.Key]*apiMetrics
 }
 
 type apiMetrics struct {
@@ -22,11 +20,8 @@ type apiMetrics struct {
 	errors   *prometheus.CounterVec
 }
 
-func newMetrics(registry prometheus.Registerer, apis apiTable, connections func() int) *metrics {
+func newMetrics(registry prometheus.Registerer, apis apiTable) *metrics {
 	with := promauto.With(registry)
-	with.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "varve_kafka_connections", Help: "Open Kafka connections.",
-	}, func() float64 { return float64(connections()) })
 	requests := with.NewCounterVec(prometheus.CounterOpts{
 		Name: "varve_kafka_requests_total", Help: "Kafka requests received.",
 	}, []string{"api"})
@@ -38,12 +33,7 @@ func newMetrics(registry prometheus.Registerer, apis apiTable, connections func(
 		Buckets: prometheus.ExponentialBuckets(0.0005, 2, 17),
 	}, []string{"api"})
 
-	m := &metrics{byAPI: map[kmsg.Key]*apiMetrics{}, dropped: with.NewCounter(prometheus.CounterOpts{
-		Name: "varve_kafka_connections_dropped_total", Help: "Connections closed for a malformed or unanswerable request.",
-	})}
-	m.shed = with.NewCounter(prometheus.CounterOpts{
-		Name: "varve_kafka_connections_shed_total", Help: "Connections closed because other frontends have fewer.",
-	})
+	m := &metrics{byAPI: map[kmsg.Key]*apiMetrics{}}
 	for _, a := range apis {
 		m.byAPI[a.key] = &apiMetrics{
 			requests: requests.WithLabelValues(a.key.Name()),

@@ -27,7 +27,7 @@ func (c *call) offsetCommit() error {
 		}
 	}
 	committing := c.client.CommitOffsets(c.link.Context, who, offsets)
-	c.pipeline.add(&pendingCommit{c.detach(), committing})
+	c.link.Defer(&pendingCommit{c.detach(), committing})
 	return nil
 }
 
@@ -36,7 +36,8 @@ type pendingCommit struct {
 	committing *broker.Committing
 }
 
-func (p *pendingCommit) answer() error {
+// Answer implements listener.Pending.
+func (p *pendingCommit) Answer() error {
 	results, err := p.committing.Wait(p.link.Context)
 	if err != nil {
 		return err

@@ -58,7 +58,7 @@ func (c *call) produce() error {
 		p.produced = c.client.Produce(c.link.Context, records)
 	}
 	p.call = c.detach()
-	c.pipeline.add(p)
+	c.link.Defer(p)
 	return nil
 }
 
@@ -86,7 +86,8 @@ type pendingProduce struct {
 	refusal  error
 }
 
-func (p *pendingProduce) answer() (err error) {
+// Answer implements listener.Pending.
+func (p *pendingProduce) Answer() (err error) {
 	var results []broker.Appended
 	if p.produced != nil {
 		results, err = p.produced.Wait()

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"varve/frontend/listener"
 	"varve/protocol/batch"
 )
 
@@ -91,8 +92,8 @@ func TestNoAcksIsSilentAndClosesOnError(t *testing.T) {
 
 func TestProducesPipelineWithinTheirBudget(t *testing.T) {
 	for name, cfg := range map[string]Config{
-		"connection": {ConnectionProduceBytes: 200 << 10},
-		"server":     {ProduceBytes: 200 << 10, ConnectionProduceBytes: 1 << 30},
+		"connection": {ConnectionBytes: 200 << 10},
+		"server":     {Budget: listener.NewBudget(200 << 10), ConnectionBytes: 1 << 30},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, cfg, func(t *testing.T, f *fixture) {

@@ -6,68 +6,35 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
 	"net"
-	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
-	"go.uber.org/zap"
 
 	"varve/frontend/broker"
 	"varve/frontend/listener"
 )
 
-// Config tunes a Server. A zero field takes its default.
-type Config struct {
-	Logger  *zap.Logger
-	Metrics prometheus.Registerer
-
-	// ProxyProtocol requires a PROXY header on every connection.
-	ProxyProtocol bool
-	// MaxConnections is the most connections open over all listeners: 10,000.
-	MaxConnections int
-	// ProduceBytes bounds the unanswered produce requests of all connections: 128 MiB.
-	ProduceBytes int64
-	// ConnectionProduceBytes bounds those of one connection: half of ProduceBytes.
-	ConnectionProduceBytes int64
-	// IdleTimeout closes a connection that sends no request: 10 minutes.
-	IdleTimeout time.Duration
-	// TransferTimeout closes one that takes longer over a request's or a response's bytes: a minute.
-	TransferTimeout time.Duration
-}
-
-func (c Config) withDefaults() Config {
-	c.Logger = cmp.Or(c.Logger, zap.NewNop())
-	c.MaxConnections = cmp.Or(c.MaxConnections, 10_000)
-	c.ProduceBytes = cmp.Or(c.ProduceBytes, 128<<20)
-	c.ConnectionProduceBytes = cmp.Or(c.ConnectionProduceBytes, c.ProduceBytes/2)
-	c.IdleTimeout = cmp.Or(c.IdleTimeout, 10*time.Minute)
-	c.TransferTimeout = cmp.Or(c.TransferTimeout, time.Minute)
-	return c
-}
+// Config tunes a Server.
+type Config = listener.Config
 
 // Server answers Kafka clients on any number of listeners.
 type Server struct {
 	broker *broker.Broker
 	cfg    Config
 	apis   apiTable
-	budget *budget
 	conns  *listener.Group
 	stats  *metrics
 }
 
 // NewServer returns a Server for b. Shut it down before closing b.
 func NewServer(b *broker.Broker, cfg Config) *Server {
-	cfg = cfg.withDefaults()
+	cfg = cfg.WithDefaults()
 	s := &Server{
 		broker: b,
 		cfg:    cfg,
 		apis:   newAPITable(),
-		budget: newBudget(cfg.ProduceBytes),
-		conns:  listener.NewGroup(listener.Config{MaxConnections: cfg.MaxConnections, ProxyProtocol: cfg.ProxyProtocol, Log: cfg.Logger}),
+		conns:  listener.NewGroup("Kafka", cfg),
 	}
-	s.stats = newMetrics(cfg.Metrics, s.apis, s.conns.Connections)
+	s.stats = newMetrics(cfg.Metrics, s.apis)
 	return s
 }
 

@@ -22,13 +22,15 @@ type Conn struct {
 	// Reading ends when the connection starts to drain.
 	Reading context.Context
 
+	group               *Group
+	pipeline            *pipeline // made by the first request that uses it
 	cancel, stopReading context.CancelFunc
 	mu                  sync.Mutex // orders changes to the read deadline with Reading's end
 }
 
-func newConn(ctx context.Context, raw net.Conn) *Conn {
-	c := &Conn{Raw: raw, In: raw, Client: raw.RemoteAddr()}
-	c.Context, c.cancel = context.WithCancel(ctx)
+func newConn(g *Group, raw net.Conn) *Conn {
+	c := &Conn{Raw: raw, In: raw, Client: raw.RemoteAddr(), group: g}
+	c.Context, c.cancel = context.WithCancel(g.aborted)
 	c.Reading, c.stopReading = context.WithCancel(c.Context)
 	return c
 }
@@ -40,6 +42,12 @@ func (c *Conn) ReadWithin(d time.Duration) {
 	if c.Reading.Err() == nil {
 		_ = c.Raw.SetReadDeadline(time.Now().Add(d)) // If it is closed, the read says so.
 	}
+}
+
+// Out is where to write one answer, or several at once, within the transfer timeout.
+func (c *Conn) Out() net.Conn {
+	_ = c.Raw.SetWriteDeadline(time.Now().Add(c.group.cfg.TransferTimeout)) // If it is closed, the write says so.
+	return c.Raw
 }
 
 // Drain ends Reading, and fails the current read and all later ones.

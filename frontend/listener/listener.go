@@ -1,16 +1,20 @@
-// Package listener accepts connections and drains them at shutdown, whatever
-// protocol they speak.
+// Package listener runs connections, whatever protocol they speak: it accepts
+// them, bounds their memory, answers in order, and ends them when they should go.
 package listener
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
 )
 
@@ -23,17 +27,41 @@ const (
 	lingerMax   = 5 * time.Second
 )
 
-// Config describes a [Group].
+// Config tunes a [Group]. A zero field takes its default.
 type Config struct {
-	MaxConnections int // any more are turned away
+	Logger  *zap.Logger
+	Metrics prometheus.Registerer
+
 	// ProxyProtocol requires a PROXY header at the start of every connection.
 	ProxyProtocol bool
-	Log           *zap.Logger
+	// MaxConnections is the most open over the group's listeners: 10,000.
+	MaxConnections int
+	// Budget may be shared with other groups. By default the group has its own.
+	Budget *Budget
+	// ConnectionBytes bounds one connection's unanswered requests: half of Budget.
+	ConnectionBytes int64
+	// IdleTimeout closes a connection that sends no request: 10 minutes.
+	IdleTimeout time.Duration
+	// TransferTimeout closes one that takes longer over a request's or a response's bytes: a minute.
+	TransferTimeout time.Duration
+}
+
+// WithDefaults fills in the zero fields.
+func (c Config) WithDefaults() Config {
+	c.Logger = cmp.Or(c.Logger, zap.NewNop())
+	c.MaxConnections = cmp.Or(c.MaxConnections, 10_000)
+	c.Budget = cmp.Or(c.Budget, NewBudget(DefaultBudgetBytes))
+	c.ConnectionBytes = cmp.Or(c.ConnectionBytes, c.Budget.limit/2)
+	c.IdleTimeout = cmp.Or(c.IdleTimeout, 10*time.Minute)
+	c.TransferTimeout = cmp.Or(c.TransferTimeout, time.Minute)
+	return c
 }
 
 // Group owns listeners and the goroutines of their connections.
 type Group struct {
-	cfg Config
+	cfg           Config
+	protocol      string
+	dropped, shed prometheus.Counter
 
 	// Shutdown ends draining at once, and aborted when its time is up.
 	draining, aborted context.Context
@@ -44,9 +72,19 @@ type Group struct {
 	running sync.WaitGroup
 }
 
-// NewGroup returns a Group with no listeners.
-func NewGroup(cfg Config) *Group {
-	g := &Group{cfg: cfg}
+// NewGroup returns a Group with no listeners. Logs and metrics use the protocol's name.
+func NewGroup(protocol string, cfg Config) *Group {
+	g := &Group{cfg: cfg.WithDefaults(), protocol: protocol}
+	with, prefix := promauto.With(cfg.Metrics), "varve_"+strings.ToLower(protocol)
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: prefix + "_connections", Help: "Open " + protocol + " connections.",
+	}, func() float64 { return float64(g.Connections()) })
+	g.dropped = with.NewCounter(prometheus.CounterOpts{
+		Name: prefix + "_connections_dropped_total", Help: "Connections closed for a malformed or unanswerable request.",
+	})
+	g.shed = with.NewCounter(prometheus.CounterOpts{
+		Name: prefix + "_connections_shed_total", Help: "Connections closed because other frontends have fewer.",
+	})
 	g.aborted, g.abort = context.WithCancel(context.Background())
 	g.draining, g.drain = context.WithCancel(g.aborted)
 	return g
@@ -65,7 +103,7 @@ func (g *Group) Serve(l net.Listener, handle func(*Conn)) error {
 		case g.draining.Err() != nil:
 			return nil
 		case exhausted(err):
-			g.cfg.Log.Warn("cannot accept connections for now", zap.Error(err))
+			g.cfg.Logger.Warn("cannot accept connections for now", zap.Error(err))
 			time.Sleep(acceptPause)
 		default:
 			return fmt.Errorf("accepting on %s: %w", l.Addr(), err)
@@ -83,7 +121,7 @@ func (g *Group) start(raw net.Conn, handle func(*Conn)) {
 	defer g.mu.Unlock()
 	if full := g.conns >= g.cfg.MaxConnections; full || g.draining.Err() != nil {
 		if full {
-			g.cfg.Log.Warn("refused a connection: too many are open", zap.Int("limit", g.cfg.MaxConnections))
+			g.cfg.Logger.Warn("refused a connection: too many are open", zap.Int("limit", g.cfg.MaxConnections))
 		}
 		_ = raw.Close()
 		return
@@ -99,7 +137,7 @@ func (g *Group) start(raw net.Conn, handle func(*Conn)) {
 
 func (g *Group) run(raw net.Conn, handle func(*Conn)) {
 	defer context.AfterFunc(g.aborted, func() { _ = raw.Close() })()
-	c := newConn(g.aborted, raw)
+	c := newConn(g, raw)
 	defer c.close()
 	defer context.AfterFunc(g.draining, c.Drain)()
 	if !g.cfg.ProxyProtocol || g.readProxyHeader(c) {

@@ -25,7 +25,7 @@ func (g *Group) readProxyHeader(c *Conn) bool {
 	header, err := proxyproto.Read(in)
 	if err != nil {
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
-			g.cfg.Log.Warn("refused a connection without a valid PROXY header; connect through the balancer and have it send one, "+
+			g.cfg.Logger.Warn("refused a connection without a valid PROXY header; connect through the balancer and have it send one, "+
 				"or drop --proxy-protocol", zap.Stringer("client", c.Client), zap.Error(err))
 		}
 		return false

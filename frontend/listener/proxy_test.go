@@ -5,8 +5,6 @@ import (
 	"io"
 	"net"
 	"testing"
-
-	"go.uber.org/zap"
 )
 
 func TestProxyHeadersNameTheClientAndAreRequired(t *testing.T) {
@@ -28,7 +26,7 @@ func TestProxyHeadersNameTheClientAndAreRequired(t *testing.T) {
 			_ = far.Close()
 		}()
 		got := ""
-		NewGroup(Config{ProxyProtocol: true, Log: zap.NewNop()}).run(near, func(c *Conn) {
+		NewGroup("test", Config{ProxyProtocol: true}).run(near, func(c *Conn) {
 			rest, _ := io.ReadAll(c.In)
 			got = fmt.Sprintf("%s %s", c.Client, rest)
 		})

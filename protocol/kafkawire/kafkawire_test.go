@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"varve/protocol/buffer"
 )
 
 func encode(req kmsg.Request) []byte {
@@ -49,7 +51,7 @@ func TestMemoryFollowsBytesThatArrived(t *testing.T) {
 	for _, sent := range []int{12, 20_000, 1 << 20} {
 		data := binary.BigEndian.AppendUint32(nil, MaxProduceBytes)
 		_, reserved, err := read(NewReader(bytes.NewReader(append(data, make([]byte, sent)...))))
-		if !errors.Is(err, io.ErrUnexpectedEOF) || sum(reserved) > growth*sent {
+		if !errors.Is(err, io.ErrUnexpectedEOF) || sum(reserved) > buffer.Growth*sent {
 			t.Errorf("%d bytes sent: reserved %v, error %v", sent, reserved, err)
 		}
 	}
@@ -132,7 +134,7 @@ func FuzzRequest(f *testing.F) {
 	f.Add(encode(&kmsg.FetchRequest{Version: 12, Topics: make([]kmsg.FetchRequestTopic, 2)}))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		req, reserved, err := read(NewReader(bytes.NewReader(data)))
-		if sum(reserved) > growth*len(data) {
+		if sum(reserved) > buffer.Growth*len(data) {
 			t.Fatalf("reserved %v for %d bytes", reserved, len(data))
 		}
 		if p, ok := req.(*kmsg.ProduceRequest); ok && err == nil {

@@ -7,7 +7,6 @@
 package kafkawire
 
 import (
-	"bufio"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -22,10 +21,6 @@ var ErrMalformed = errors.New("malformed request")
 const (
 	sizeBytes   = 4
 	headerBytes = 8 // the key, version and correlation id
-
-	readAheadBytes = 16 << 10
-	// growth is how many times more memory a peer gets than it has sent bytes.
-	growth = 4
 )
 
 // Header is the fixed start of a request.
@@ -36,18 +31,10 @@ type Header struct {
 }
 
 // Reader reads request frames: call Header and Frame in turn.
-//
-// It allocates for bytes that have arrived and not for a stated size. Earlier
-// frames count, so a steady producer's are read straight into their buffers.
-type Reader struct {
-	in      *bufio.Reader
-	largest int // frame read so far
-}
+type Reader struct{ in *buffer.Reader }
 
 // NewReader returns a Reader of r.
-func NewReader(r io.Reader) *Reader {
-	return &Reader{in: bufio.NewReaderSize(r, readAheadBytes)}
-}
+func NewReader(r io.Reader) *Reader { return &Reader{buffer.NewReader(r)} }
 
 // Header waits for the next request. It returns io.EOF if the stream ends between requests.
 func (r *Reader) Header() (Header, error) {
@@ -55,7 +42,7 @@ func (r *Reader) Header() (Header, error) {
 	b, err := r.in.Peek(sizeBytes)
 	if err != nil {
 		if len(b) > 0 {
-			err = inFrame(err)
+			err = buffer.InFrame(err)
 		}
 		return Header{}, err
 	}
@@ -67,7 +54,7 @@ func (r *Reader) Header() (Header, error) {
 		return Header{}, fmt.Errorf("%w: a frame of %d bytes", ErrMalformed, size)
 	}
 	if b, err = r.in.Peek(sizeBytes + headerBytes); err != nil {
-		return Header{}, inFrame(err)
+		return Header{}, buffer.InFrame(err)
 	}
 	h := Header{
 		Size:          size,
@@ -82,40 +69,7 @@ func (r *Reader) Header() (Header, error) {
 // Buffered returns how many bytes can be read without waiting.
 func (r *Reader) Buffered() int { return r.in.Buffered() }
 
-// Frame reads the frame that h starts into a buffer from package buffer, which
-// the caller then owns. Before each allocation it calls reserve, if not nil,
-// with the number of bytes that the frame grows by.
+// Frame reads the frame that h starts, as buffer.Reader's Take does.
 func (r *Reader) Frame(h Header, reserve func(n int) error) ([]byte, error) {
-	arrived, err := r.in.Peek(min(h.Size, readAheadBytes))
-	if err != nil {
-		return nil, inFrame(err)
-	}
-	var frame []byte
-	for len(frame) < h.Size {
-		filled := len(frame)
-		room := min(h.Size, growth*max(len(arrived), filled, r.largest))
-		if reserve != nil {
-			if err := reserve(room - filled); err != nil {
-				buffer.Put(frame)
-				return nil, err
-			}
-		}
-		grown := buffer.Get(room)
-		copy(grown, frame)
-		buffer.Put(frame)
-		frame = grown
-		if _, err := io.ReadFull(r.in, frame[filled:]); err != nil {
-			buffer.Put(frame)
-			return nil, inFrame(err)
-		}
-	}
-	r.largest = max(r.largest, h.Size)
-	return frame, nil
-}
-
-func inFrame(err error) error {
-	if errors.Is(err, io.EOF) {
-		return io.ErrUnexpectedEOF
-	}
-	return err
+	return r.in.Take(h.Size, reserve)
 }

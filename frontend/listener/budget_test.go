@@ -1,4 +1,4 @@
-package kafka
+package listener
 
 import (
 	"testing"
@@ -7,7 +7,7 @@ import (
 
 func TestHalfReadFramesDoNotDeadlock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := newBudget(100)
+		b := NewBudget(100)
 		var first, second charge
 		grow := func(c *charge, n int64) {
 			if err := b.grow(t.Context(), c, n); err != nil {

@@ -1,4 +1,4 @@
-package kafka
+package listener
 
 import (
 	"context"
@@ -6,19 +6,23 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// budget bounds the memory of produce frames over all connections.
+// Budget bounds the memory of unanswered requests over all connections.
 //
 // A frame is charged as it grows, so that a stated size alone costs nothing.
 // Half-read frames could then fill the budget and wait for each other for
 // ever, so one of them at a time may overdraw it.
-type budget struct {
+type Budget struct {
 	limit     int64
 	bytes     *semaphore.Weighted
 	overdraft *semaphore.Weighted
 }
 
-func newBudget(limit int64) *budget {
-	return &budget{limit: limit, bytes: semaphore.NewWeighted(limit), overdraft: semaphore.NewWeighted(1)}
+// DefaultBudgetBytes is the size of a frontend's Budget.
+const DefaultBudgetBytes = 128 << 20
+
+// NewBudget gives a Budget of so many bytes.
+func NewBudget(limit int64) *Budget {
+	return &Budget{limit: limit, bytes: semaphore.NewWeighted(limit), overdraft: semaphore.NewWeighted(1)}
 }
 
 // charge is what one frame holds of the budget.
@@ -28,7 +32,7 @@ type charge struct {
 }
 
 // grow adds n bytes to c. It waits for the budget only while c holds none of it.
-func (b *budget) grow(ctx context.Context, c *charge, n int64) error {
+func (b *Budget) grow(ctx context.Context, c *charge, n int64) error {
 	switch {
 	case c.overdrawn:
 	case c.bytes == 0 && n <= b.limit:
@@ -47,7 +51,7 @@ func (b *budget) grow(ctx context.Context, c *charge, n int64) error {
 	return nil
 }
 
-func (b *budget) release(c charge) {
+func (b *Budget) release(c charge) {
 	if c.bytes > 0 {
 		b.bytes.Release(c.bytes)
 	}
