@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/signal"
 	"sync"
-	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -33,11 +31,6 @@ func openReadOnly(ctx context.Context, bucket, journal string, log *zap.Logger) 
 			err = errors.Join(err, undo.close())
 		}
 	}()
-	// Otherwise output piped to head would end the process with the directory in place.
-	brokenPipes := make(chan os.Signal, 1)
-	signal.Notify(brokenPipes, syscall.SIGPIPE)
-	undo.add(func() error { signal.Stop(brokenPipes); return nil })
-
 	cfg := node.Config{NoDiskCache: true, Log: log}
 	closeStores, err := openStores(ctx, &cfg, bucket, journal, objstore.Options{Log: log, ReadOnly: true})
 	if err != nil {

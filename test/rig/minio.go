@@ -95,3 +95,18 @@ func (b Bucket) URL(driver string) string {
 	}
 	return fmt.Sprintf("%s://%s?endpoint=http://%s&region=%s", driver, place, b.Addr, Region)
 }
+
+// EnvWithPolicy is StoreEnv with temporary credentials that an IAM policy confines.
+func (m *MinIO) EnvWithPolicy(policy string) ([]string, error) {
+	role, err := credentials.NewSTSAssumeRole("http://"+m.Addr, credentials.STSAssumeRoleOptions{
+		AccessKey: AccessKey, SecretKey: SecretKey, Location: Region, Policy: policy,
+	})
+	if err != nil {
+		return nil, err
+	}
+	login, err := role.GetWithContext(nil)
+	if err != nil {
+		return nil, fmt.Errorf("get credentials from MinIO: %w", err)
+	}
+	return append(StoreEnv(), "AWS_ACCESS_KEY_ID="+login.AccessKeyID, "AWS_SECRET_ACCESS_KEY="+login.SecretAccessKey, "AWS_SESSION_TOKEN="+login.SessionToken), nil
+}

@@ -27,10 +27,15 @@ func (c check) kafka(line string) output {
 
 func (c check) kafkaReading(stdin, line string) output {
 	c.Helper()
+	return c.kafkaAt(cluster.KafkaAddr, stdin, line)
+}
+
+func (c check) kafkaAt(address, stdin, line string) output {
+	c.Helper()
 	ctx, cancel := context.WithTimeout(c.Context(), patience)
 	defer cancel()
 	words := strings.Fields(line)
-	text, err := rig.KafkaTool(ctx, stdin, words[0], append(words[1:], "--bootstrap-server", cluster.KafkaAddr)...)
+	text, err := rig.KafkaTool(ctx, stdin, words[0], append(words[1:], "--bootstrap-server", address)...)
 	c.must(err)
 	return output{c, text}
 }
