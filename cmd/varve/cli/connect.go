@@ -1,0 +1,156 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	defaultBrokers = "127.0.0.1:9092"
+	dialTimeout    = 3 * time.Second
+	// greetTimeout outlasts the time for which a frontend that is not ready holds a new connection.
+	greetTimeout = 6 * time.Second
+	// retryTimeout outlasts a change of sequencer.
+	retryTimeout = 15 * time.Second
+)
+
+// connection is how to reach a cluster. Every client is made by its open.
+type connection struct {
+	brokers  []string
+	settings []string
+	dial     Dialer // replaces the network
+}
+
+func connectionFlags(cmd *cobra.Command) *connection {
+	c := new(connection)
+	cmd.Flags().StringSliceVar(&c.brokers, "brokers", nil, "`host:port` of the cluster, or several with commas (default: $VARVE_BROKERS, or "+defaultBrokers+")")
+	cmd.Flags().StringArrayVarP(&c.settings, "config-opt", "X", nil, "a connection flag as rpk spells it: `brokers=host:port`")
+	return c
+}
+
+func (c *connection) seeds() ([]string, error) {
+	list := cmp.Or(strings.Join(c.brokers, ","), os.Getenv("VARVE_BROKERS"), defaultBrokers)
+	for _, setting := range c.settings {
+		name, value, _ := strings.Cut(setting, "=")
+		if name != "brokers" {
+			return nil, fmt.Errorf("-X %q: want brokers=host:port", setting)
+		}
+		list = value
+	}
+	seeds := strings.Fields(strings.ReplaceAll(list, ",", " "))
+	for i, seed := range seeds {
+		scheme, address, isURL := strings.Cut(strings.TrimSuffix(seed, "/"), "://")
+		if !isURL {
+			address = scheme
+		} else if !strings.EqualFold(scheme, "plaintext") && !strings.EqualFold(scheme, "kafka") {
+			return nil, fmt.Errorf("broker %q: want the host:port of a Kafka listener", seed)
+		}
+		seeds[i] = address
+	}
+	if len(seeds) == 0 {
+		return nil, fmt.Errorf("brokers %q: want host:port", list)
+	}
+	return seeds, nil
+}
+
+// client is a connected Kafka client.
+type client struct {
+	*kgo.Client
+	admin   *kadm.Client
+	cluster kadm.Metadata // without topics
+}
+
+// open gives a client once a broker has answered it. The caller closes it.
+func (c *connection) open(ctx context.Context, opts ...kgo.Opt) (*client, error) {
+	seeds, err := c.seeds()
+	if err != nil {
+		return nil, err
+	}
+	dial := c.dial
+	if dial == nil {
+		dial = (&net.Dialer{Timeout: dialTimeout}).DialContext
+	}
+	kafka, err := kgo.NewClient(append([]kgo.Opt{
+		kgo.SeedBrokers(seeds...), kgo.Dialer(dial), kgo.ClientID("varve"),
+		kgo.RetryTimeout(retryTimeout), kgo.MetadataMinAge(100 * time.Millisecond),
+	}, opts...)...)
+	if err != nil {
+		return nil, err
+	}
+	cl := &client{Client: kafka, admin: kadm.NewClient(kafka)}
+	if err := cl.greet(ctx, strings.Join(seeds, ",")); err != nil {
+		cl.Close()
+		return nil, err
+	}
+	return cl, nil
+}
+
+// greet fails at once where the client's own retries would only put off the news.
+func (cl *client) greet(ctx context.Context, seeds string) error {
+	ping := func() error {
+		ctx, cancel := context.WithTimeout(ctx, greetTimeout)
+		defer cancel()
+		err := cl.Ping(ctx)
+		if errors.Is(err, context.DeadlineExceeded) {
+			return fmt.Errorf("no answer in %v", greetTimeout)
+		}
+		return err
+	}
+	if err := ping(); err != nil {
+		return fmt.Errorf("no broker answers at %s: %w; start one with 'varve serve', or name one with --brokers", seeds, err)
+	}
+	var err error
+	if cl.cluster, err = cl.admin.BrokerMetadata(ctx); err != nil {
+		return fmt.Errorf("%s answers, but the addresses that it advertises do not: %w", seeds, err)
+	}
+	if len(cl.cluster.Brokers) == 0 {
+		return fmt.Errorf("%s lists no brokers", seeds)
+	}
+	return nil
+}
+
+// broker gives the cluster's brokers in turn. Any of them answers for any partition.
+func (cl *client) broker(turn int) *kgo.Broker {
+	return cl.Broker(int(cl.cluster.Brokers[turn%len(cl.cluster.Brokers)].NodeID))
+}
+
+// session is one run of a command that asks the cluster, and prints the answer.
+type session struct {
+	*client
+	ctx    context.Context
+	cmd    *cobra.Command
+	asJSON bool
+}
+
+// runs makes cmd connect and then call run. Declare the command's own flags first.
+func runs(cmd *cobra.Command, run func(s *session, args []string) error) *connection {
+	format := choice(cmd, "format", "", "output `format`", "text", "json")
+	c := connectionFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		cl, err := c.open(cmd.Context())
+		if err == nil {
+			defer cl.Close()
+			err = run(&session{cl, cmd.Context(), cmd, *format == "json"}, args)
+		}
+		return orInterrupted(cmd.Context(), err)
+	}
+	return c
+}
+
+// orInterrupted blames a signal for the failure that it caused.
+func orInterrupted(ctx context.Context, err error) error {
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return ErrInterrupted
+	}
+	return err
+}
