@@ -99,7 +99,7 @@ func (t *Tiers) fetch(ctx context.Context, id segment.ID, dst []byte, start int6
 	if !errors.Is(err, objstore.ErrNotFound) && !errors.Is(err, objstore.ErrShort) {
 		return err
 	}
-	if err := t.cfg.Journal.Barrier(ctx); err != nil || t.isDead(id) {
+	if err := t.cfg.Journal.Refresh(ctx); err != nil || t.isDead(id) {
 		return cmp.Or(err, errLookAgain)
 	}
 	return t.damage(id, err)

@@ -31,7 +31,7 @@ func openReadOnly(ctx context.Context, bucket, journal string, log *zap.Logger) 
 			err = errors.Join(err, undo.close())
 		}
 	}()
-	cfg := node.Config{NoDiskCache: true, Log: log}
+	cfg := node.Config{OneClient: true, Log: log}
 	closeStores, err := openStores(ctx, &cfg, bucket, journal, objstore.Options{Log: log, ReadOnly: true})
 	if err != nil {
 		return nil, nil, err

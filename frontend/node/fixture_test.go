@@ -186,7 +186,11 @@ func (f *frontend) awaitMerge() {
 }
 
 func (f *frontend) scratch() string {
-	found, err := filepath.Glob(filepath.Join(f.dir, "cluster-*", "scratch-*"))
+	root := f.dir
+	if f.readOnly {
+		root = filepath.Join(root, "read-only")
+	}
+	found, err := filepath.Glob(filepath.Join(root, "cluster-*", "scratch-*"))
 	must(f.t, err)
 	return found[0]
 }

@@ -56,8 +56,10 @@ type Config struct {
 	NoAutoCreate      bool          // topics must be made before they are used
 	DefaultPartitions int32
 
-	// NoDiskCache suits a frontend whose one client reads each record once.
-	NoDiskCache bool
+	// OneClient makes a read-only frontend for a client in the same process, which
+	// reads, once, what was committed before Open. It takes no barriers for that
+	// client, and caches nothing on disk.
+	OneClient bool
 
 	// Settings that tests shrink, to meet every limit with little data.
 	SegmentSize       int64 // of an uploaded segment; the sizes of merging follow from it
@@ -143,7 +145,7 @@ func (cfg Config) withDefaults() Config {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		}
 	}
-	if cfg.CacheSize = cmp.Or(cfg.CacheSize, DefaultCacheSize); cfg.NoDiskCache {
+	if cfg.CacheSize = cmp.Or(cfg.CacheSize, DefaultCacheSize); cfg.OneClient {
 		cfg.CacheSize = 0
 	}
 	cfg.MergeInterval = cmp.Or(cfg.MergeInterval, DefaultMergeInterval)
@@ -193,7 +195,7 @@ func (n *Node) assemble(id cluster.ID, cfg Config, vetted func() error) (err err
 	n.journal, err = journal.New(journal.Config{
 		Cluster: id, Store: cfg.Journal, Bucket: cfg.Bucket, Machine: n.index, Head: head,
 		Inline:   func(p journal.Position, object []byte) { n.tiers.KeepInline(p, object) },
-		SpoolDir: n.dir.scratch, Vetted: vetted, Watched: n.index.Watched,
+		SpoolDir: n.dir.scratch, Vetted: vetted, Watched: n.index.Watched, OneClient: cfg.OneClient,
 		Listener: cfg.PeerListener, Address: cfg.PeerAddress, Dial: cfg.DialPeer,
 		CheckpointEntries: cfg.CheckpointEntries, CollectInterval: cfg.MergeInterval,
 		Log: cfg.Log, Metrics: cfg.Metrics,

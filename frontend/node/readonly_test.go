@@ -68,7 +68,7 @@ func TestAReaderSeesJustWhatWasCommittedThroughFaults(t *testing.T) {
 }
 
 func readThroughFaults(c *cluster, seed uint64) {
-	c.config.CheckpointEntries, c.config.NoDiskCache = 8, seed%2 == 1
+	c.config.CheckpointEntries = 8
 	rng, writer, dir := rand.New(rand.NewPCG(seed, 7)), c.start(), c.t.TempDir()
 	partitions := writer.createTopic("t", 3)
 	startReader := func() *frontend {
@@ -126,9 +126,7 @@ func TestAReaderThatCollectionPassedTakesNoFreedKeyForTheEnd(t *testing.T) {
 			writer.write(1, small, p)
 			return !strings.Contains(strings.Join(c.keys("journal/"), " "), next)
 		})
-		if reader.Ready() == nil {
-			time.Sleep(10 * time.Second)
-		}
+		time.Sleep(10 * time.Second)
 		if reader.Ready() == nil {
 			t.Fatal("the reader is ready without its store")
 		}
@@ -139,11 +137,17 @@ func TestAReaderThatCollectionPassedTakesNoFreedKeyForTheEnd(t *testing.T) {
 }
 
 func TestAReaderLooksAgainForASegmentThatWasDeletedUnderIt(t *testing.T) {
+	lookAgain(t, false)
+	lookAgain(t, true)
+}
+
+func lookAgain(t *testing.T, oneClient bool) {
 	inCluster(t, func(t *testing.T, c *cluster) {
 		c.config.MergeInterval, c.config.DeleteGrace = 200*time.Millisecond, 100*time.Millisecond
 		writer := c.start()
 		p := writer.createTopic("t", 2)
 		writer.write(4, large, p...)
+		c.config.OneClient = oneClient
 		reader := c.startReader(t.TempDir())
 		missed := make(chan string, 100)
 		reader.link.SetHook(func(call faulty.Call) {
@@ -158,6 +162,23 @@ func TestAReaderLooksAgainForASegmentThatWasDeletedUnderIt(t *testing.T) {
 		reader.readAll(1<<20, p...)
 		within(t, "segments missed", len(missed), 1, 100)
 		equal(t, "damage reported", reader.logged("damaged"), false)
+	})
+}
+
+func TestAReaderForOneClientAsksTheStoreOnlyForItsRecords(t *testing.T) {
+	inCluster(t, func(t *testing.T, c *cluster) {
+		writer := c.start()
+		p := writer.createTopic("t", 4)
+		writer.write(5, large, p...)
+		c.config.OneClient = true
+		reader := c.startReader(t.TempDir())
+		listings := reader.link.Calls(faulty.List)
+		reader.readAll(1<<20, p[3])
+		equal(t, "listings", reader.link.Calls(faulty.List), listings)
+		within(t, "bytes of fresh segments", reader.door.takeReads().bytes, 5*large, 6*large)
+		reader.readAll(1<<20, p...)
+		within(t, "bytes for the other partitions", reader.door.takeReads().bytes, 15*large, 22*large)
+		equal(t, "cached files", len(reader.cachedFiles()), 0)
 	})
 }
 

@@ -41,6 +41,14 @@ type readiness struct {
 
 // Barrier waits until every entry committed before the call has been applied.
 func (j *Journal) Barrier(ctx context.Context) error {
+	if j.cfg.OneClient {
+		return ctx.Err()
+	}
+	return j.Refresh(ctx)
+}
+
+// Refresh is a barrier for the frontend's own sake, which Config.OneClient does not waive.
+func (j *Journal) Refresh(ctx context.Context) error {
 	j.mu.Lock()
 	j.asked++
 	id := j.asked
@@ -151,7 +159,7 @@ func (j *Journal) confirm(ctx context.Context) error {
 			return err
 		}
 	}
-	return j.Barrier(ctx)
+	return j.Refresh(ctx)
 }
 
 // lostBucket reports whether the frontend is unready for want of the bucket,

@@ -48,6 +48,9 @@ type Config struct {
 	// Watched, if set, says whether anyone waits for new entries. A read-only
 	// journal looks for them between barriers only then.
 	Watched func() bool
+	// OneClient is for a read-only journal whose only client began before Start,
+	// and uses no other frontend. Start then serves as all of that client's barriers.
+	OneClient bool
 	// SpoolDir holds a checkpoint on its way to the bucket.
 	SpoolDir string
 
