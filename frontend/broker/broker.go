@@ -48,6 +48,7 @@ type Broker struct {
 	producers atomic.Uint32 // ids given out
 	commits   atomic.Uint64 // of offsets, received
 	keptBytes atomic.Int64  // in the cursors of all clients
+	visitors  cursors       // shared by the clients of Visit
 }
 
 // New makes a broker. Call it before the journal is started.
@@ -97,6 +98,9 @@ func (c *Client) Done() <-chan struct{} { return c.serving }
 
 // Close releases the client. Produces still in flight go on.
 func (c *Client) Close() {
+	if c.visiting() {
+		return
+	}
 	c.roster.leave(c.seat)
 	c.cursors.close()
 	if c.fetching != nil {

@@ -84,8 +84,9 @@ func (c *Client) Consume(ctx context.Context, request ConsumeRequest) (*Consumed
 	if len(request.From) == 0 {
 		return answer, nil
 	}
-	// Before its first read, the client may have seen later offsets through another frontend.
-	current := !c.cursors.used.Load() || slices.ContainsFunc(request.From, func(p Position) bool { return p.Offset == Latest })
+	taken, home, isNew := c.takeCursor(request)
+	defer home.put(taken)
+	current := isNew || slices.ContainsFunc(request.From, func(p Position) bool { return p.Offset == Latest })
 	if current {
 		if err := c.journal.Barrier(ctx); err != nil {
 			return nil, err
@@ -94,8 +95,7 @@ func (c *Client) Consume(ctx context.Context, request ConsumeRequest) (*Consumed
 	}
 	request.MaxRecords = min(cmp.Or(max(request.MaxRecords, 0), MaxConsumeRecords), MaxConsumeRecords)
 	request.MaxBytes = min(cmp.Or(max(request.MaxBytes, 0), DefaultConsumeBytes), MaxFetchBytes)
-	r := consuming{Client: c, ConsumeRequest: request, Consumed: answer, current: current, cursor: c.cursors.take(c.Broker, request.From[0].Partition)}
-	defer c.cursors.put(r.cursor)
+	r := consuming{Client: c, ConsumeRequest: request, Consumed: answer, current: current, cursor: taken}
 	r.remainders = r.cursor.aim(request.From)
 	for i, from := range request.From {
 		if answer.Partitions[i] = (ConsumedPartition{Partition: from.Partition, Next: from.Offset}); r.remainders[i] == nil {

@@ -39,11 +39,11 @@ type cursor struct {
 	kept       int64 // counted in the broker's keptBytes
 }
 
-func (s *cursors) take(b *Broker, p PartitionRef) *cursor {
+func (s *cursors) take(b *Broker, fits func(*cursor) bool) *cursor {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i, c := range slices.Backward(s.idle) {
-		if c.remainders[p] != nil {
+		if fits(c) {
 			s.idle = slices.Delete(s.idle, i, i+1)
 			return c
 		}

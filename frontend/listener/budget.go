@@ -51,6 +51,17 @@ func (b *Budget) grow(ctx context.Context, c *charge, n int64) error {
 	return nil
 }
 
+// Reserve is Conn.Reserve for a request that came some other way.
+func (b *Budget) Reserve(ctx context.Context, h *Hold, n int) error {
+	return b.grow(ctx, &h.charge, int64(n))
+}
+
+// Release gives back what Reserve charged.
+func (b *Budget) Release(h *Hold) {
+	b.release(h.charge)
+	*h = Hold{}
+}
+
 func (b *Budget) release(c charge) {
 	if c.bytes > 0 {
 		b.bytes.Release(c.bytes)
