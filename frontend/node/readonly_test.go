@@ -62,7 +62,7 @@ func (f *frontend) follow(request broker.FetchRequest) {
 func TestAReaderSeesJustWhatWasCommittedThroughFaults(t *testing.T) {
 	for seed := range uint64(8) {
 		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
-			inCluster(t, func(t *testing.T, c *cluster) { readThroughFaults(c, seed) })
+			inCluster(t, func(_ *testing.T, c *cluster) { readThroughFaults(c, seed) })
 		})
 	}
 }
@@ -151,11 +151,11 @@ func lookAgain(t *testing.T, oneClient bool) {
 		reader := c.startReader(t.TempDir())
 		missed := make(chan string, 100)
 		reader.link.SetHook(func(call faulty.Call) {
-			if !strings.HasPrefix(call.Key, "segments/") {
-				return
-			} else if !call.After {
+			switch {
+			case !strings.HasPrefix(call.Key, "segments/"):
+			case !call.After:
 				time.Sleep(2 * time.Second)
-			} else if call.Err != nil {
+			case call.Err != nil:
 				missed <- call.Key
 			}
 		})
