@@ -44,7 +44,7 @@ varve cluster info -b --brokers varve.internal:9092 --format json`}.command(cobr
 			return err
 		}
 		t := newTable("cluster", "topic_count", "partition_count", "group_count", "brokers", "topics")
-		t.add(s.cluster.Cluster, len(details), partitions, len(groups), brokers, topics)
+		t.add(*s.cluster.ClusterID, len(details), partitions, len(groups), brokers, topics)
 		return s.print(func(dst []byte) []byte { return t.appendRowJSON(dst, 0) }, t.writePages)
 	})
 	return cmd

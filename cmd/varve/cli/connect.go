@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 const (
@@ -67,7 +68,7 @@ func (c *connection) seeds() ([]string, error) {
 type client struct {
 	*kgo.Client
 	admin   *kadm.Client
-	cluster kadm.Metadata // without topics
+	cluster *kmsg.MetadataResponse // without topics
 }
 
 // open gives a client once a broker has answered it. The caller closes it.
@@ -96,27 +97,39 @@ func (c *connection) open(ctx context.Context, opts ...kgo.Opt) (*client, error)
 }
 
 // greet fails at once where the client's own retries would only put off the news.
-func (cl *client) greet(ctx context.Context, seeds string) error {
-	ping := func() error {
-		ctx, cancel := context.WithTimeout(ctx, greetTimeout)
-		defer cancel()
-		err := cl.Ping(ctx)
-		if errors.Is(err, context.DeadlineExceeded) {
-			return fmt.Errorf("no answer in %v", greetTimeout)
+// It leaves a broker that answers in first place.
+func (cl *client) greet(ctx context.Context, seeds string) (err error) {
+	for _, seed := range cl.SeedBrokers() {
+		if cl.cluster, err = describeCluster(ctx, seed); err == nil {
+			break
 		}
-		return err
 	}
-	if err := ping(); err != nil {
+	if err != nil {
 		return fmt.Errorf("no broker answers at %s: %w; start one with 'varve serve', or name one with --brokers", seeds, err)
 	}
-	var err error
-	if cl.cluster, err = cl.admin.BrokerMetadata(ctx); err != nil {
-		return fmt.Errorf("%s answers, but the addresses that it advertises do not: %w", seeds, err)
+	if cl.cluster.ClusterID == nil || len(cl.cluster.Brokers) == 0 {
+		return fmt.Errorf("%s names no cluster or no brokers; is it Varve?", seeds)
 	}
-	if len(cl.cluster.Brokers) == 0 {
-		return fmt.Errorf("%s lists no brokers", seeds)
+	for range cl.cluster.Brokers {
+		first := cl.cluster.Brokers[0]
+		if _, err = describeCluster(ctx, cl.broker(0)); err == nil {
+			return nil
+		}
+		err = fmt.Errorf("%s answers, but sends clients to %s, which does not: %w; see its --advertise",
+			seeds, net.JoinHostPort(first.Host, fmt.Sprint(first.Port)), err)
+		cl.cluster.Brokers = append(cl.cluster.Brokers[1:], first)
 	}
-	return nil
+	return err
+}
+
+func describeCluster(ctx context.Context, b *kgo.Broker) (*kmsg.MetadataResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, greetTimeout)
+	defer cancel()
+	resp, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}).RequestWith(ctx, b)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("no answer in %v", greetTimeout)
+	}
+	return resp, err
 }
 
 // broker gives the cluster's brokers in turn. Any of them answers for any partition.

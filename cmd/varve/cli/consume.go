@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -83,6 +84,7 @@ varve consume orders -g billing -n 100`}.command(cobra.MinimumNArgs(1))
 	completeFlag(cmd, "group", c.groups())
 	cmd.RunE = func(cmd *cobra.Command, topics []string) error {
 		o.fetchWait, o.regex = *wait, *regex
+		collectLess()
 		return o.untilUnwanted(cmd.Context(), func() error {
 			out, err := o.printer(cmd)
 			if err != nil {
@@ -104,6 +106,15 @@ varve consume orders -g billing -n 100`}.command(cobra.MinimumNArgs(1))
 		})
 	}
 	return cmd
+}
+
+// collectLess trades memory for time, unless the environment has said how. So
+// little stays alive that every fetch would start a collection.
+func collectLess() {
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetGCPercent(400)
+		debug.SetMemoryLimit(160 << 20)
+	}
 }
 
 // print shows progress only for a file: what goes down a pipe may well reach the terminal.

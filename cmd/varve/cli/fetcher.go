@@ -14,9 +14,7 @@ import (
 )
 
 const (
-	// maxFetchPartitions keeps a request well within a frontend's limit on its size.
-	maxFetchPartitions = 30_000
-	minPartitionBytes  = 1 << 20
+	minPartitionBytes = 1 << 20
 	// fetchPatience is how long fetches may fail before the command does.
 	fetchPatience = 30 * time.Second
 	fetchBackoff  = 250 * time.Millisecond
@@ -87,7 +85,7 @@ func (r *reader) due() (due []*cursor, finished bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for i, c := range r.cursors {
-		if len(due) == maxFetchPartitions {
+		if len(due) == maxRequestPartitions {
 			r.cursors = slices.Concat(r.cursors[i:], r.cursors[:i])
 			break
 		}
@@ -110,9 +108,7 @@ func (r *reader) fetch(ctx context.Context, turn int, due []*cursor) (chunks []c
 	}
 	req := kmsg.NewPtrFetchRequest()
 	req.MinBytes, req.MaxBytes, req.MaxWaitMillis = 1, *r.fetchBytes, int32(r.fetchWait.Milliseconds())
-	if r.committed {
-		req.IsolationLevel = 1
-	}
+	req.IsolationLevel = isolationLevel(r.committed)
 	asked := make(map[wirePartition]*cursor, len(due))
 	for i, c := range due {
 		if i == 0 || due[i-1].topicID != c.topicID {

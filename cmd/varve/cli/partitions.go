@@ -9,9 +9,12 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
+
+// maxRequestPartitions keeps a request well within a frontend's limit on its size.
+const maxRequestPartitions = 30_000
 
 // partitionID names a partition.
 type partitionID struct {
@@ -119,17 +122,9 @@ func (cl *client) partitions(ctx context.Context, topics []string, numbers []int
 			found = append(found, partition{partitionID: partitionID{t.Topic, number}, topicID: t.ID})
 		}
 	}
-	listEnds := cl.admin.ListEndOffsets
-	if committed {
-		listEnds = cl.admin.ListCommittedOffsets
-	}
-	starts, err := whole(cl.admin.ListStartOffsets(ctx, topics...))
-	if err != nil {
-		return nil, err
-	}
-	ends, err := whole(listEnds(ctx, topics...))
-	for i, p := range found {
-		found[i].start, found[i].end = starts[p.topic][p.number].Offset, ends[p.topic][p.number].Offset
+	bounds, err := cl.listOffsets(ctx, found, committed, earliest, latest)
+	for i, b := range bounds {
+		found[i].start, found[i].end = b[0], b[1]
 	}
 	return found, err
 }
@@ -138,28 +133,65 @@ func noPartition(topic string, number int32, count int) error {
 	return fmt.Errorf("topic %q has %s, so there is no partition %d", topic, plural(count, "partition"), number)
 }
 
-// whole fails a listing in which any partition failed.
-func whole(listed kadm.ListedOffsets, err error) (kadm.ListedOffsets, error) {
-	if err = cmp.Or(err, listed.Error()); err != nil {
-		return nil, fmt.Errorf("list offsets: %w", err)
+// The times that stand for a partition's bounds.
+const (
+	latest   = -1
+	earliest = -2
+)
+
+// listOffsets gives each partition's offset at each time, or -1 where no record is
+// that late. Every request costs the frontend a barrier, so it asks for all the
+// times in one, which kadm cannot.
+func (cl *client) listOffsets(ctx context.Context, partitions []partition, committed bool, times ...int64) ([][]int64, error) {
+	var offsets []int64
+	for some := range slices.Chunk(partitions, maxRequestPartitions/len(times)) {
+		req := kmsg.NewPtrListOffsetsRequest()
+		req.IsolationLevel = isolationLevel(committed)
+		for i, p := range some {
+			if i == 0 || some[i-1].topic != p.topic {
+				req.Topics = append(req.Topics, kmsg.ListOffsetsRequestTopic{Topic: p.topic})
+			}
+			topic := &req.Topics[len(req.Topics)-1]
+			for _, at := range times {
+				topic.Partitions = append(topic.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: p.number, CurrentLeaderEpoch: -1, Timestamp: at})
+			}
+		}
+		resp, err := cl.broker(0).RetriableRequest(ctx, req)
+		if err != nil {
+			return nil, fmt.Errorf("list offsets: %w", err)
+		}
+		for _, t := range resp.(*kmsg.ListOffsetsResponse).Topics {
+			for _, p := range t.Partitions {
+				if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+					return nil, topicError(t.Topic, err)
+				}
+				offsets = append(offsets, p.Offset)
+			}
+		}
 	}
-	return listed, nil
+	if len(offsets) != len(partitions)*len(times) {
+		return nil, errors.New("the broker did not list every offset that was asked for; is it Varve?")
+	}
+	return slices.Collect(slices.Chunk(offsets, len(times))), nil
+}
+
+func isolationLevel(committed bool) int8 {
+	if committed {
+		return 1
+	}
+	return 0
 }
 
 // locate gives the offset that a position stands for in each partition. Only an
 // offset that the user spelled out can lie outside the partition.
 func (cl *client) locate(ctx context.Context, partitions []partition, at position) (offsets []int64, err error) {
-	var timed kadm.ListedOffsets
-	if at.anchor == atTime && len(partitions) > 0 {
-		var topics []string
-		for _, p := range partitions {
-			topics = append(topics, p.topic)
-		}
-		if timed, err = whole(cl.admin.ListOffsetsAfterMilli(ctx, at.n, distinct(topics)...)); err != nil {
+	var timed [][]int64
+	if at.anchor == atTime {
+		if timed, err = cl.listOffsets(ctx, partitions, false, at.n); err != nil {
 			return nil, err
 		}
 	}
-	for _, p := range partitions {
+	for i, p := range partitions {
 		offset := at.n
 		switch at.anchor {
 		case fromStart:
@@ -167,7 +199,9 @@ func (cl *client) locate(ctx context.Context, partitions []partition, at positio
 		case fromEnd:
 			offset = p.clamp(p.end - at.n)
 		case atTime:
-			offset = p.clamp(timed[p.topic][p.number].Offset)
+			if offset = p.end; timed[i][0] >= 0 {
+				offset = p.clamp(timed[i][0])
+			}
 		}
 		offsets = append(offsets, offset)
 	}

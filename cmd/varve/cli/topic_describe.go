@@ -45,7 +45,7 @@ func (s *session) describeTopic(t *table, topic string, withConfigs, withPartiti
 	if err != nil {
 		return err
 	}
-	ends, err := whole(s.admin.ListEndOffsets(s.ctx, topic))
+	ends, err := s.listOffsets(s.ctx, stable, false, latest)
 	if err != nil {
 		return err
 	}
@@ -55,10 +55,10 @@ func (s *session) describeTopic(t *table, topic string, withConfigs, withPartiti
 	}
 	var total byteCount
 	partitions := newTable("partition", "log_start_offset", "last_stable_offset", "high_watermark", "size")
-	for _, p := range stable {
+	for i, p := range stable {
 		size := byteCount(stored[p.partitionID].Size)
 		if total += size; withPartitions {
-			partitions.add(p.number, p.start, p.end, ends[topic][p.number].Offset, size)
+			partitions.add(p.number, p.start, p.end, ends[i][0], size)
 		}
 	}
 	configs := newTable("key", "value", "source")
