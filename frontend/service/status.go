@@ -99,3 +99,12 @@ func mark(kind, err error) error {
 
 // text mends a string from a Kafka client, which unlike protobuf need not send UTF-8.
 func text(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
+
+// Interrupted marks why a call was given up midway, by whether it writes.
+func Interrupted(call *api.Call, cause error) error {
+	switch call.GetRequest().(type) {
+	case *api.Call_Ping, *api.Call_Authenticate, *api.Call_Consume, *api.Call_FetchOffsets, *api.Call_Metadata, *api.Call_DescribeConfigs:
+		return Unavailable(cause)
+	}
+	return UnknownOutcome(cause)
+}

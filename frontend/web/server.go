@@ -1,5 +1,6 @@
-// Package web is a frontend's HTTP listener: health probes, metrics and, if
-// asked for, profiles.
+// Package web is a frontend's HTTP listener: the calls of protocol/api, two
+// plain routes to post and follow records, probes, metrics and, if asked for,
+// profiles.
 package web
 
 import (
@@ -10,18 +11,30 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"sync/atomic"
 	"time"
 
+	"connectrpc.com/connect"
+	"connectrpc.com/grpcreflect"
 	"github.com/pires/go-proxyproto"
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
 	"golang.org/x/net/netutil"
+	"golang.org/x/sync/semaphore"
+
+	"varve/frontend/broker"
+	"varve/frontend/listener"
+	"varve/protocol/api/apiconnect"
 )
 
 const (
-	maxConnections = 1024
+	// maxConnections leaves room for probes beside the most requests.
+	maxConnections = 2 * maxRequests
 	maxScrapes     = 8
+	// transferTimeout is the time for a request's bytes, and for each write of a stream.
+	transferTimeout = time.Minute
 )
 
 // ErrDraining is why a frontend that is about to leave is not ready. It still
@@ -32,9 +45,15 @@ var ErrDraining = errors.New("shutting down")
 type Config struct {
 	// Ready gives nil if the frontend should get traffic, and the reason if not.
 	Ready   func() error
-	Metrics prometheus.Gatherer
+	Metrics *prometheus.Registry
 	Log     *zap.Logger // may be nil
 	Pprof   bool        // serve /debug/pprof/
+	// Hosts, from ParseHosts, are our names beside localhost and IP addresses.
+	Hosts []string
+	// ProbesOnly refuses every route that reaches records or topics.
+	ProbesOnly bool
+	// Budget is charged for requests' bodies. If nil, the server has its own.
+	Budget *listener.Budget
 	// ProxyProtocol allows a PROXY header, which some balancers put on their
 	// health checks too. It is never required.
 	ProxyProtocol bool
@@ -42,20 +61,50 @@ type Config struct {
 
 // Server answers HTTP requests.
 type Server struct {
-	http          *http.Server
-	proxyProtocol bool
+	cfg        Config
+	http       *http.Server
+	callErrors *connect.ErrorWriter
+	answers    *prometheus.CounterVec
+
+	broker            atomic.Pointer[broker.Broker] // nil until Open
+	requests, streams *semaphore.Weighted
+	draining          context.Context
+	drain             context.CancelCauseFunc
 }
 
 // NewServer gives a Server that is not yet serving.
 func NewServer(cfg Config) *Server {
-	errorLog := zap.NewStdLog(cmp.Or(cfg.Log, zap.NewNop()))
+	cfg.Log, cfg.Budget = cmp.Or(cfg.Log, zap.NewNop()), cmp.Or(cfg.Budget, listener.NewBudget(listener.DefaultBudgetBytes))
+	s := &Server{
+		cfg: cfg, callErrors: connect.NewErrorWriter(),
+		requests: semaphore.NewWeighted(maxRequests), streams: semaphore.NewWeighted(maxStreams),
+		answers: promauto.With(cfg.Metrics).NewCounterVec(prometheus.CounterOpts{
+			Name: "varve_http_answers_total", Help: "HTTP calls and posts answered, and streams that failed.",
+		}, []string{"status"}),
+	}
+	s.draining, s.drain = context.WithCancelCause(context.Background())
+	s.http = &http.Server{
+		ErrorLog:          zap.NewStdLog(cfg.Log),
+		Protocols:         new(http.Protocols),
+		ReadHeaderTimeout: 5 * time.Second,
+		ReadTimeout:       transferTimeout,
+		WriteTimeout:      3 * transferTimeout, // to read, to wait and to write; pprof adds a profile's length
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10, // the longest Last-Event-ID has 27,000 bytes
+	}
+	s.http.Protocols.SetHTTP1(true)
+	s.http.Protocols.SetUnencryptedHTTP2(true)
+	s.http.Handler = s.probes(s.guard(s.routes()))
+	return s
+}
+
+// probes answers them whatever the Host, and passes all else on.
+func (s *Server) probes(others http.Handler) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
-		reply(w, http.StatusOK, "Varve\n\n/healthz  the process is alive\n/readyz   it is ready for clients\n/metrics  Prometheus metrics")
-	})
+	mux.Handle("/", others)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		switch err := cfg.Ready(); {
+		switch err := s.cfg.Ready(); {
 		case err == nil:
 			reply(w, http.StatusOK, "ok")
 		case errors.Is(err, ErrDraining) && r.URL.Query().Get("draining") == "404":
@@ -65,30 +114,60 @@ func NewServer(cfg Config) *Server {
 			reply(w, http.StatusServiceUnavailable, "not ready: "+err.Error())
 		}
 	})
-	mux.Handle("GET /metrics", promhttp.HandlerFor(cfg.Metrics, promhttp.HandlerOpts{
-		ErrorLog:            errorLog,
+	return mux
+}
+
+const frontPage = `Varve
+
+POST /v1/topics/TOPIC/records  publish the body as a record
+GET  /v1/topics/TOPIC/events   follow a topic as server-sent events
+POST /varve.v1.Varve/CALL      the calls of varve.proto: Connect, gRPC
+GET  /healthz                  the process is alive
+GET  /readyz                   it is ready for clients
+GET  /metrics                  Prometheus metrics`
+
+func (s *Server) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, frontPage) })
+	path, serveCall := newCalls()
+	mux.Handle(path, s.data((*broker.Broker).Visit, serveCall))
+	reflector, small := grpcreflect.NewStaticReflector(apiconnect.VarveName), connect.WithReadMaxBytes(4<<10)
+	mux.Handle(grpcreflect.NewHandlerV1(reflector, small))
+	mux.Handle(grpcreflect.NewHandlerV1Alpha(reflector, small))
+	for _, end := range []string{"", "/{$}"} {
+		mux.Handle("POST /v1/topics/{topic}/records"+end, s.data((*broker.Broker).Visit, (*request).post))
+		mux.Handle("GET /v1/topics/{topic}/events"+end, s.data((*broker.Broker).Connect, (*request).follow))
+	}
+	mux.Handle("GET /metrics", promhttp.HandlerFor(s.cfg.Metrics, promhttp.HandlerOpts{
+		ErrorLog:            s.http.ErrorLog,
 		ErrorHandling:       promhttp.ContinueOnError,
 		MaxRequestsInFlight: maxScrapes,
 		DisableCompression:  true, // a compressor's tables outweigh the page
 	}))
-	if cfg.Pprof {
+	if s.cfg.Pprof {
 		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 		mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
 	}
-	return &Server{proxyProtocol: cfg.ProxyProtocol, http: &http.Server{
-		Handler:           mux,
-		ErrorLog:          errorLog,
-		ReadHeaderTimeout: 5 * time.Second,
-		ReadTimeout:       10 * time.Second,
-		WriteTimeout:      30 * time.Second, // pprof adds a profile's length to it
-		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    16 << 10,
-	}}
+	return mux
+}
+
+// Open starts to serve a broker's data. Until then those routes are unavailable.
+func (s *Server) Open(b *broker.Broker) { s.broker.Store(b) }
+
+// Drain refuses new requests for data, ends streams, cuts waits short, and waits
+// for the answers until ctx ends. Probes and metrics are served until Shutdown.
+func (s *Server) Drain(ctx context.Context) error {
+	s.drain(ErrDraining)
+	return s.requests.Acquire(ctx, maxRequests)
 }
 
 func reply(w http.ResponseWriter, status int, text string) {
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	replyAs(w, "text/plain; charset=utf-8", status, text)
+}
+
+func replyAs(w http.ResponseWriter, contentType string, status int, text string) {
+	w.Header().Set("Content-Type", contentType)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(status)
@@ -97,7 +176,7 @@ func reply(w http.ResponseWriter, status int, text string) {
 
 // Serve answers requests on l, which it closes. It gives nil after Shutdown.
 func (s *Server) Serve(l net.Listener) error {
-	if s.proxyProtocol {
+	if s.cfg.ProxyProtocol {
 		l = &proxyproto.Listener{
 			Listener: l, ReadHeaderTimeout: s.http.ReadHeaderTimeout,
 			ConnPolicy: func(proxyproto.ConnPolicyOptions) (proxyproto.Policy, error) { return proxyproto.USE, nil },

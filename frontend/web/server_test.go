@@ -12,11 +12,9 @@ import (
 )
 
 func TestRoutes(t *testing.T) {
-	registry := prometheus.NewRegistry()
-	promauto.With(registry).NewCounter(prometheus.CounterOpts{Name: "varve_test_total"}).Add(3)
-	ready := Config{Metrics: registry, Pprof: true, Ready: func() error { return nil }}
-	unready := Config{Metrics: registry, Ready: func() error { return errors.New("loading <the index>") }}
-	draining := Config{Metrics: registry, Ready: func() error { return ErrDraining }}
+	ready := Config{Pprof: true, Ready: func() error { return nil }}
+	unready := Config{Ready: func() error { return errors.New("loading <the index>") }}
+	draining := Config{Ready: func() error { return ErrDraining }}
 	for _, c := range []struct {
 		cfg    Config
 		path   string
@@ -34,9 +32,15 @@ func TestRoutes(t *testing.T) {
 		{ready, "/readyz", 200, "ok"},
 		{ready, "/", 200, "/readyz"},
 		{ready, "/other", 404, ""},
+		{unready, "/v1/topics/t/events", 503, "STATUS_UNAVAILABLE"},
+		{Config{ProbesOnly: true}, "/v1/topics/t/events", 403, "--http-probes-only"},
+		{Config{ProbesOnly: true}, "/varve.v1.Varve/Metadata", 403, "--http-probes-only"},
+		{Config{ProbesOnly: true}, "/metrics", 200, "varve_test_total 3"},
 	} {
+		c.cfg.Metrics = prometheus.NewRegistry()
+		promauto.With(c.cfg.Metrics).NewCounter(prometheus.CounterOpts{Name: "varve_test_total"}).Add(3)
 		got := httptest.NewRecorder()
-		NewServer(c.cfg).http.Handler.ServeHTTP(got, httptest.NewRequest(http.MethodGet, c.path, nil))
+		NewServer(c.cfg).http.Handler.ServeHTTP(got, httptest.NewRequest(http.MethodGet, "http://10.0.0.7:8092"+c.path, nil))
 		if got.Code != c.status || !strings.Contains(got.Body.String(), c.body) {
 			t.Errorf("%s gave %d %q", c.path, got.Code, got.Body)
 		}
