@@ -3,21 +3,35 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"go.uber.org/zap/zapcore"
+
+	"varve/cmd/varve/cli"
 )
+
+// defaultBucket is where serve writes and replay reads, unless they are told otherwise.
+const defaultBucket = "./varve-data/bucket"
 
 func main() {
 	ctx, restoreSignals := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	// With the default handlers back, a second signal ends the process at once.
 	context.AfterFunc(ctx, restoreSignals)
 	if err := newRootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "varve:", err)
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			fmt.Fprintln(os.Stderr, "varve:", cli.Printable(line))
+		}
+		if errors.Is(err, cli.ErrInterrupted) {
+			os.Exit(128 + int(syscall.SIGINT))
+		}
 		os.Exit(1)
 	}
 }
@@ -34,6 +48,12 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
 	})
 	root.AddCommand(newServeCommand(), newHealthCommand())
+	root.AddCommand(cli.Commands(cli.Config{
+		DefaultBucket: defaultBucket,
+		OpenReadOnly: func(ctx context.Context, bucket, journal string, logs io.Writer) (cli.Dialer, func() error, error) {
+			return openReadOnly(ctx, bucket, journal, newLogger(logs, zapcore.WarnLevel))
+		},
+	})...)
 	return root
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,7 +57,7 @@ func (r *reader) fetchAll(ctx context.Context, answers chan<- []chunk) error {
 		case err == nil || ctx.Err() != nil:
 			failingSince = time.Time{}
 			continue
-		case errors.As(err, new(finalError)):
+		case isFinal(err):
 			return err
 		case failingSince.IsZero():
 			failingSince = time.Now()
@@ -71,6 +72,8 @@ func (r *reader) fetchAll(ctx context.Context, answers chan<- []chunk) error {
 
 // finalError is a failure that no retry would mend.
 type finalError struct{ error }
+
+func isFinal(err error) bool { return errors.As(err, new(finalError)) }
 
 func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) {
 	select {
@@ -132,7 +135,9 @@ func (r *reader) fetch(ctx context.Context, turn int, due []*cursor) (chunks []c
 			case c == nil:
 				return nil, finalError{errors.New("the broker answered for a partition that was not asked for; is it Varve?")}
 			case answer.ErrorCode != 0:
-				err = errors.Join(err, r.recover(ctx, c, kerr.ErrorForCode(answer.ErrorCode)))
+				if !isFinal(err) {
+					err = cmp.Or(r.recover(ctx, c, kerr.ErrorForCode(answer.ErrorCode)), err)
+				}
 			case len(answer.RecordBatches) > 0:
 				c.passBatches(answer.RecordBatches)
 				chunks = append(chunks, chunk{c, answer})
