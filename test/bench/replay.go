@@ -15,14 +15,8 @@ import (
 // archive leaves 1 GiB merged in the bucket, and a broker with an empty disk on
 // simulated S3. It gives the number of records.
 func (s *session) archive() (int, error) {
-	if err := s.serveTopic(s.bucket, promptMerge); err != nil {
-		return 0, err
-	}
-	records := s.records(1)
-	if _, err := s.flood(records); err != nil {
-		return 0, err
-	}
-	if err := s.broker.AwaitMerged(s.ctx); err != nil {
+	records, err := s.fill(1)
+	if err != nil {
 		return 0, err
 	}
 	return records, s.serve(s.simulatedS3())

@@ -14,18 +14,21 @@ type Usage struct {
 }
 
 // Usage reads the running process's figures from /proc, so it needs Linux.
-func (p *Process) Usage() (Usage, error) {
-	proc, err := procfs.NewProc(p.cmd.Process.Pid)
+func (p *Process) Usage() (Usage, error) { return UsageOf(p.cmd.Process.Pid) }
+
+// UsageOf is Usage for any process.
+func UsageOf(pid int) (Usage, error) {
+	proc, err := procfs.NewProc(pid)
 	if err != nil {
-		return Usage{}, fmt.Errorf("find %s in /proc: %w", p.name, err)
+		return Usage{}, fmt.Errorf("find process %d in /proc: %w", pid, err)
 	}
 	stat, err := proc.Stat()
 	if err != nil {
-		return Usage{}, fmt.Errorf("read the CPU time of %s: %w", p.name, err)
+		return Usage{}, fmt.Errorf("read the CPU time of process %d: %w", pid, err)
 	}
 	status, err := proc.NewStatus()
 	if err != nil {
-		return Usage{}, fmt.Errorf("read the memory of %s: %w", p.name, err)
+		return Usage{}, fmt.Errorf("read the memory of process %d: %w", pid, err)
 	}
 	return Usage{
 		CPU:          time.Duration(stat.CPUTime() * float64(time.Second)),
