@@ -17,7 +17,7 @@ COPY LICENSE /usr/share/doc/varve/LICENSE
 # By number, so that Kubernetes can tell that it is not root.
 USER 65532:65532
 WORKDIR /data
-EXPOSE 9092 8092 6092
+EXPOSE 9092 7092 8092 6092
 HEALTHCHECK --interval=2s --timeout=3s --start-period=30s CMD ["/usr/local/bin/varve", "health"]
 ENTRYPOINT ["/usr/local/bin/varve"]
 CMD ["serve"]

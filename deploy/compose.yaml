@@ -3,7 +3,8 @@
 #   docker compose -f deploy/compose.yaml up --build --wait
 #
 # Kafka is at 127.0.0.1:9092 from the host, and at haproxy:19092 from containers
-# on the network varve_default.
+# on the network varve_default. The native protocol is on port 7092 of both, and
+# HTTP on 8092.
 name: varve
 
 x-frontend: &frontend
@@ -18,6 +19,7 @@ x-frontend: &frontend
     - --advertise=127.0.0.1:${KAFKA_PORT:-9092}
     - --kafka-listen=0.0.0.0:19092
     - --advertise=haproxy:19092
+    - --native-listen=0.0.0.0:7092
     - --peer-listen=0.0.0.0:6092
     - --proxy-protocol
     - --allow-anonymous
@@ -66,6 +68,8 @@ services:
     environment:
       LB_KAFKA: 0.0.0.0:9092
       LB_KAFKA_INTERNAL: 0.0.0.0:19092
+      LB_NATIVE: 0.0.0.0:7092
+      LB_HTTP: 0.0.0.0:8092
       LB_STATS: 0.0.0.0:8404
       LB_DNS: 127.0.0.11:53 # Docker's own
       FRONTEND_1_KAFKA: frontend-1:9092
@@ -74,11 +78,19 @@ services:
       FRONTEND_1_KAFKA_INTERNAL: frontend-1:19092
       FRONTEND_2_KAFKA_INTERNAL: frontend-2:19092
       FRONTEND_3_KAFKA_INTERNAL: frontend-3:19092
+      FRONTEND_1_NATIVE: frontend-1:7092
+      FRONTEND_2_NATIVE: frontend-2:7092
+      FRONTEND_3_NATIVE: frontend-3:7092
+      FRONTEND_1_HTTP: frontend-1:8092
+      FRONTEND_2_HTTP: frontend-2:8092
+      FRONTEND_3_HTTP: frontend-3:8092
       FRONTEND_1_HTTP_PORT: "8092"
       FRONTEND_2_HTTP_PORT: "8092"
       FRONTEND_3_HTTP_PORT: "8092"
     ports:
       - 127.0.0.1:${KAFKA_PORT:-9092}:9092
+      - 127.0.0.1:${NATIVE_PORT:-7092}:7092
+      - 127.0.0.1:${HTTP_PORT:-8092}:8092
       - 127.0.0.1:${STATS_PORT:-8404}:8404
     healthcheck:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8404/readyz"]

@@ -11,6 +11,8 @@ const (
 	// MaxItems bounds each list in a Call.
 	MaxItems = 100_000
 
-	// End and Start stand for an offset, in a Position.
-	End, Start = -1, -2
+	// End stands for a partition's end, as the offset of a Position.
+	End = -1
+	// Start stands for its start.
+	Start = -2
 )

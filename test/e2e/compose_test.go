@@ -110,18 +110,21 @@ func TestComposeServicesServeTheHostAndSiblings(t *testing.T) {
 	w.await("MinIO", answersOK("http://"+store+"/minio/health/cluster"))
 
 	balancer := services["haproxy"]
-	balancerMoves := []string{"0.0.0.0:9092", host, "0.0.0.0:19092", sibling, "0.0.0.0:8404", stats}
+	lbNative, lbWeb := w.freeAddr(), w.freeAddr()
+	balancerMoves := []string{"0.0.0.0:7092", lbNative, "0.0.0.0:8092", lbWeb, "0.0.0.0:9092", host, "0.0.0.0:19092", sibling, "0.0.0.0:8404", stats}
 	for _, n := range []string{"1", "2", "3"} {
 		s, outer, inner, web := services["frontend-"+n], w.freeAddr(), w.freeAddr(), w.freeAddr()
+		native := w.freeAddr()
 		moves := []string{
-			"minio:9000", store, "haproxy:19092", sibling,
+			"0.0.0.0:7092", native, "minio:9000", store, "haproxy:19092", sibling,
 			"0.0.0.0:9092", outer, "0.0.0.0:19092", inner, "0.0.0.0:8092", web, "0.0.0.0:6092", w.freeAddr(),
 		}
 		w.runService(binary, s.Command, s, moves...)
 		w.await("frontend "+n, answersOK("http://"+web+"/readyz"))
 		w.must(w.runService(binary, s.Healthcheck.Test[2:], s, moves...).Wait())
 
-		balancerMoves = append(balancerMoves, "frontend-"+n+":9092", outer, "frontend-"+n+":19092", inner)
+		balancerMoves = append(balancerMoves, "frontend-"+n+":9092", outer, "frontend-"+n+":19092", inner,
+			"frontend-"+n+":7092", native, "frontend-"+n+":8092", web)
 		port := "FRONTEND_" + n + "_HTTP_PORT"
 		balancer.Environment[port] = strings.Replace(web, "127.0.0.1:", "", 1)
 	}
@@ -140,4 +143,5 @@ func TestComposeServicesServeTheHostAndSiblings(t *testing.T) {
 			t.Errorf("through %s: offset %d, and %d brokers", addr, record.Offset, len(brokers))
 		}
 	}
+	w.crossProtocols(host, lbNative, lbWeb)
 }

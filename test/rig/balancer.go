@@ -14,13 +14,15 @@ import (
 // Balancer is HAProxy, running deploy/haproxy.cfg.
 type Balancer struct {
 	*Process
-	Addrs     []string // each leads to every frontend
-	statsAddr string
+	Addrs      []string // each leads to every frontend
+	NativeAddr string
+	HTTPAddr   string
+	statsAddr  string
 }
 
 func (r *Rig) newBalancer(addresses int) (*Balancer, error) {
 	b := &Balancer{Addrs: make([]string, addresses)}
-	wanted := []*string{&b.statsAddr}
+	wanted := []*string{&b.statsAddr, &b.NativeAddr, &b.HTTPAddr}
 	for i := range b.Addrs {
 		wanted = append(wanted, &b.Addrs[i])
 	}
@@ -36,11 +38,13 @@ func (b *Balancer) start(r *Rig, members []*Member) error {
 	if err != nil {
 		return err
 	}
-	env := []string{"LB_KAFKA=" + strings.Join(b.Addrs, ","), "LB_STATS=" + b.statsAddr}
+	env := []string{"LB_KAFKA=" + strings.Join(b.Addrs, ","), "LB_STATS=" + b.statsAddr, "LB_NATIVE=" + b.NativeAddr, "LB_HTTP=" + b.HTTPAddr}
 	for _, m := range members {
 		_, httpPort, _ := net.SplitHostPort(m.HTTPAddr)
 		env = append(env,
 			fmt.Sprintf("FRONTEND_%d_KAFKA=%s", m.number, m.KafkaAddr),
+			fmt.Sprintf("FRONTEND_%d_NATIVE=%s", m.number, m.NativeAddr),
+			fmt.Sprintf("FRONTEND_%d_HTTP=%s", m.number, m.HTTPAddr),
 			fmt.Sprintf("FRONTEND_%d_HTTP_PORT=%s", m.number, httpPort))
 	}
 	b.Process, err = r.Run(haproxy, []string{"-db", "-f", filepath.Join(root, "deploy", "haproxy.cfg")}, env)
