@@ -128,3 +128,33 @@ func TestEveryFailureHasItsCodes(t *testing.T) {
 		}
 	}
 }
+
+// Short requests share cursors, so readers of one partition must not disturb each other.
+func TestInterleavedReadersEachGetEveryRecordOnce(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		const count = 30
+		publish := &api.PublishRequest{Topic: "t"}
+		for i := range count {
+			publish.Records = append(publish.Records, &api.NewRecord{Value: []byte{byte(i)}})
+		}
+		_, err := f.calls.Publish(f.Context(), publish)
+		f.must(err)
+		readers := []*api.ConsumeRequest{{Topic: "t", MaxRecords: 1}, {Topic: "t", MaxRecords: 2}, {Topic: "t", MaxRecords: 7}}
+		got := make([]int, len(readers))
+		for range count {
+			for i, reader := range readers {
+				read, err := f.calls.Consume(f.Context(), reader)
+				f.must(err)
+				for _, r := range read.GetRecords() {
+					if got[i]++; int(r.GetValue()[0]) != got[i]-1 {
+						f.Fatalf("reader %d got %v as its record %d", i, r, got[i])
+					}
+				}
+				reader.Positions = read.GetNext()
+			}
+		}
+		if got[0] != count || got[1] != count || got[2] != count {
+			f.Errorf("they got %v records", got)
+		}
+	})
+}
