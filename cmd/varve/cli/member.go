@@ -63,7 +63,7 @@ func (r *reader) runInGroup(ctx context.Context, c *connection, balancer string,
 
 func (m *membership) options(balancer string) ([]kgo.Opt, error) {
 	opts := []kgo.Opt{
-		kgo.ConsumerGroup(m.group), kgo.DisableAutoCommit(), kgo.RequireStableFetchOffsets(), kgo.WithHooks(m), kgo.MetadataMaxAge(discoveryInterval),
+		kgo.ConsumerGroup(m.group), kgo.DisableAutoCommit(), kgo.WithHooks(m), kgo.MetadataMaxAge(discoveryInterval),
 		kgo.OnPartitionsAssigned(m.onAssigned), kgo.AdjustFetchOffsetsFn(m.onOffsets), kgo.OnPartitionsRevoked(m.onRevoked), kgo.OnPartitionsLost(m.onLost),
 		kgo.Balancers(map[string]kgo.GroupBalancer{
 			"cooperative-sticky": kgo.CooperativeStickyBalancer(), "sticky": kgo.StickyBalancer(),
