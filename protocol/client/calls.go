@@ -19,7 +19,8 @@ func (c *Client) Publish(ctx context.Context, request *api.PublishRequest) (*api
 	return answer.GetPublish(), err
 }
 
-// Consume reads committed records, and can wait for the first.
+// Consume reads committed records, and can wait for the first. The keys and
+// values of one response share memory, so copy any that you keep for long.
 func (c *Client) Consume(ctx context.Context, request *api.ConsumeRequest) (*api.ConsumeResponse, error) {
 	answer, err := c.repeatable(ctx, &api.Call{Request: &api.Call_Consume{Consume: request}})
 	return answer.GetConsume(), err

@@ -6,8 +6,6 @@ import (
 	"net"
 	"sync"
 
-	"google.golang.org/protobuf/proto"
-
 	"varve/protocol/api"
 	"varve/protocol/buffer"
 	"varve/protocol/native"
@@ -120,9 +118,11 @@ func (p *Pending) Wait(ctx context.Context) (*api.Answer, error) {
 		}
 		frame = <-p.frame
 	}
-	defer buffer.Put(frame)
-	answer := new(api.Answer)
-	if err := proto.Unmarshal(frame[native.CallHeaderSize:], answer); err != nil {
+	answer, inUse, err := decodeAnswer(frame[native.CallHeaderSize:])
+	if !inUse {
+		buffer.Put(frame)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("decode Varve's answer: %w", err)
 	}
 	if answer.Status != api.Status_STATUS_OK {
