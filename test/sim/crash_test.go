@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"testing"
 	"time"
 
@@ -17,14 +17,14 @@ func TestACrashAtAnyStoreCallLosesNothingAndLeavesNothing(t *testing.T) {
 	for _, separate := range []bool{false, true} {
 		s := calm(1)
 		s.SeparateJournal, s.Node.CheckpointEntries, s.Node.DeleteGrace = separate, 4, 300*time.Millisecond
-		// A moment is just before a call or just after one.
-		moments := simulate(t, 1, s, func(c *cluster) { crashAt(c, 0) }).count("moments")
+		var moments []moment
+		simulate(t, 1, s, func(c *cluster) { moments = crashAt(c, moment{}, false) })
 		var hit tally
 		t.Run(fmt.Sprintf("separate journal %v", separate), func(t *testing.T) {
-			for moment := 1; moment <= moments; moment += slowdown {
-				t.Run(fmt.Sprint(moment), func(t *testing.T) {
+			for i := 0; i < len(moments); i += slowdown {
+				t.Run(fmt.Sprint(moments[i].place, " ", moments[i].nth), func(t *testing.T) {
 					t.Parallel()
-					hit.addRun(simulate(t, 1, s, func(c *cluster) { crashAt(c, moment) }))
+					hit.addRun(simulate(t, 1, s, func(c *cluster) { crashAt(c, moments[i], i%3 == 2) }))
 				})
 			}
 		})
@@ -34,21 +34,36 @@ func TestACrashAtAnyStoreCallLosesNothingAndLeavesNothing(t *testing.T) {
 		} {
 			for _, when := range []string{"before", "after"} {
 				if slowdown == 1 && hit.count("crash "+when+" "+call) == 0 {
-					t.Errorf("none of %d crashes came %s a %s", moments, when, call)
+					t.Errorf("none of %d crashes came %s a %s", len(moments), when, call)
 				}
 			}
 		}
 	}
 }
 
-// crashAt takes records through their whole life, with a crash at one moment.
-func crashAt(c *cluster, moment int) {
+// A moment is just before a store call or just after one. Moments are counted by
+// place, since calls of different kinds come in another order from run to run.
+type moment struct {
+	place string // such as "after put segments"
+	nth   int
+}
+
+// crashAt takes records through their whole life, with a crash at one moment, and
+// gives the moments that there were.
+func crashAt(c *cluster, crash moment, wipe bool) (moments []moment) {
 	f := c.frontends[0]
-	var moments atomic.Int64
+	var mu sync.Mutex // guards moments and passed
+	passed := map[string]int{}
 	disarm := c.addTrap(func(p *process, call faulty.Call) {
-		if moments.Add(1) == int64(moment) {
-			folder, _, _ := strings.Cut(call.Key, "/")
-			c.note(fmt.Sprintf("crash %s %s %s", map[bool]string{false: "before", true: "after"}[call.After], call.Op, folder))
+		folder, _, _ := strings.Cut(call.Key, "/")
+		place := fmt.Sprintf("%s %s %s", map[bool]string{false: "before", true: "after"}[call.After], call.Op, folder)
+		mu.Lock()
+		passed[place]++
+		now := moment{place, passed[place]}
+		moments = append(moments, now)
+		mu.Unlock()
+		if now == crash {
+			c.note("crash " + place)
 			p.kill()
 		}
 	})
@@ -58,7 +73,7 @@ func crashAt(c *cluster, moment int) {
 	w.actors.Go(func() {
 		select {
 		case <-first.exited:
-			if moment%3 == 0 {
+			if wipe {
 				f.wipe()
 			}
 			f.start()
@@ -78,11 +93,11 @@ func crashAt(c *cluster, moment int) {
 	}
 	time.Sleep(4 * time.Second)
 	disarm()
-	c.paths.add("moments", int(moments.Load()))
 
 	w.verify()
 	w.mustDelete(t)
 	if !within(patience, func() bool { return len(c.list(c.bucket, "segments/"))+len(c.list(c.bucket, "archives/")) == 0 }) {
 		c.t.Errorf("objects outlive their topic: %v", c.objects())
 	}
+	return moments
 }
