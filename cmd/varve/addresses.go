@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +13,8 @@ import (
 
 // balancerDelay is long enough for health checks that run every second or two.
 const balancerDelay = 5 * time.Second
+
+const needsAnonymous = "--allow-anonymous, since anyone who can connect may read, write and delete every topic"
 
 func resolve(flag, address string) (*net.TCPAddr, error) {
 	address = strings.TrimSpace(address)
@@ -57,7 +60,7 @@ func (o *serveOptions) planKafka() (plans []kafkaPlan, err error) {
 			needs = append(needs, "--advertise, the host:port that clients should connect to")
 		}
 		if !o.allowAnonymous {
-			needs = append(needs, "--allow-anonymous, since anyone who can connect may read, write and delete every topic")
+			needs = append(needs, needsAnonymous)
 		}
 		if needs != nil {
 			return nil, fmt.Errorf("--kafka-listen %s reaches beyond this machine, so it needs %s", typed, strings.Join(needs, "; and "))
@@ -66,15 +69,22 @@ func (o *serveOptions) planKafka() (plans []kafkaPlan, err error) {
 	return plans, nil
 }
 
+// planNative is planKafka for --native-listen.
+func (o *serveOptions) planNative() (*net.TCPAddr, error) {
+	address, err := resolve("native-listen", o.nativeListen)
+	if err == nil && !address.IP.IsLoopback() && !o.allowAnonymous {
+		return nil, fmt.Errorf("--native-listen %s reaches beyond this machine, so it needs %s", o.nativeListen, needsAnonymous)
+	}
+	return address, err
+}
+
 // drainDelayFor assumes a balancer wherever clients come from other machines.
-func (o *serveOptions) drainDelayFor(plans []kafkaPlan) time.Duration {
+func (o *serveOptions) drainDelayFor(plans []kafkaPlan, native *net.TCPAddr) time.Duration {
 	if o.flags.Changed("drain-delay") {
 		return o.drainDelay
 	}
-	for _, plan := range plans {
-		if !plan.address.IP.IsLoopback() {
-			return balancerDelay
-		}
+	if !native.IP.IsLoopback() || slices.ContainsFunc(plans, func(p kafkaPlan) bool { return !p.address.IP.IsLoopback() }) {
+		return balancerDelay
 	}
 	return 0
 }

@@ -9,12 +9,14 @@ import (
 	"github.com/spf13/pflag"
 )
 
-func TestKafkaListenersBeyondLoopback(t *testing.T) {
+func TestClientListenersBeyondLoopback(t *testing.T) {
 	const open = " --advertise=lb:1 --allow-anonymous"
 	for args, want := range map[string]string{
 		"": "127.0.0.1:9092 as []; drains for 0s",
 		"--kafka-listen=[::1]:1 --drain-delay=1s":                             "[::1]:1 as []; drains for 1s",
 		"--advertise=a:1,b:1":                                                 "as [a:1 b:1]; drains for 0s",
+		"--native-listen=:1":                                                  "--native-listen :1 reaches beyond this machine, so it needs --allow-anonymous",
+		"--native-listen=:1 --allow-anonymous":                                "drains for 5s",
 		"--kafka-listen=0.0.0.0:1":                                            "needs --advertise",
 		"--kafka-listen=:1 --allow-anonymous":                                 "needs --advertise",
 		"--kafka-listen=:1 --advertise=lb:1":                                  "needs --allow-anonymous",
@@ -31,11 +33,15 @@ func TestKafkaListenersBeyondLoopback(t *testing.T) {
 			t.Fatal(err)
 		}
 		plans, err := o.planKafka()
+		native, nativeErr := o.planNative()
+		if nativeErr != nil {
+			native, err = new(net.TCPAddr), nativeErr
+		}
 		got := ""
 		for _, plan := range plans {
 			got += fmt.Sprintf("%v as %v; ", plan.address, plan.advertise)
 		}
-		if got += fmt.Sprint("drains for ", o.drainDelayFor(plans)); err != nil {
+		if got += fmt.Sprint("drains for ", o.drainDelayFor(plans, native)); err != nil {
 			got = err.Error()
 		}
 		if !strings.Contains(got, want) {

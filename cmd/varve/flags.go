@@ -23,6 +23,9 @@ type serveOptions struct {
 
 	kafkaListen, advertise []string
 	httpListen             string
+	nativeListen           string
+	httpHosts              []string
+	httpProbesOnly         bool
 	allowAnonymous         bool
 
 	peerListen, peerAdvertise string
@@ -50,7 +53,7 @@ func declareFlags(f *pflag.FlagSet) *serveOptions {
 		shutdownTimeout: 25 * time.Second,
 	}
 	f.SortFlags = false
-	f.StringVar(&o.bucket, "bucket", "./varve-data/bucket", "`URL` of the bucket that holds all state")
+	f.StringVar(&o.bucket, "bucket", defaultBucket, "`URL` of the bucket that holds all state")
 	f.StringVar(&o.journal, "journal", "", "`URL` of a faster store for the journal: etcd, or a second bucket (default: the bucket)")
 	f.StringVar(&o.node.DataDir, "data-dir", "./varve-data/local", "`directory` for the disposable local tier")
 	f.BoolVar(&o.readOnly, "read-only", false, "serve consumers straight from the stores, never writing to them or joining the cluster; groups and offsets stay in --data-dir")
@@ -58,13 +61,16 @@ func declareFlags(f *pflag.FlagSet) *serveOptions {
 	f.StringArrayVar(&o.kafkaListen, "kafka-listen", []string{"127.0.0.1:9092"}, "`host:port` for Kafka clients; may repeat")
 	f.StringArrayVar(&o.advertise, "advertise", nil,
 		"`host:port` that Kafka clients are told, or several with commas; one flag for each --kafka-listen (default: the listener, on loopback)")
+	f.StringVar(&o.nativeListen, "native-listen", "127.0.0.1:7092", "`host:port` for clients of the native protocol")
 	f.BoolVar(&o.allowAnonymous, "allow-anonymous", false, "allow a client listener beyond loopback, although clients are not authenticated")
-	f.BoolVar(&o.kafka.ProxyProtocol, "proxy-protocol", false, "require a PROXY header, version 1 or 2, on Kafka connections, and allow one on HTTP")
-	f.StringVar(&o.httpListen, "http-listen", defaultHTTPListen, "`host:port` for /healthz, /readyz and /metrics")
+	f.BoolVar(&o.kafka.ProxyProtocol, "proxy-protocol", false, "require a PROXY header, version 1 or 2, on Kafka and native connections, and allow one on HTTP")
+	f.StringVar(&o.httpListen, "http-listen", defaultHTTPListen, "`host:port` for HTTP and gRPC clients, /healthz, /readyz and /metrics")
+	f.StringArrayVar(&o.httpHosts, "http-hosts", nil, "more `names` that HTTP requests may have as their Host, with commas; *.example.com and * are wildcards")
+	f.BoolVar(&o.httpProbesOnly, "http-probes-only", false, "serve no records or topics over HTTP, so that probes and metrics need no --allow-anonymous")
 	f.StringVar(&o.peerListen, "peer-listen", "127.0.0.1:6092", "`host:port` for other frontends")
 	f.StringVar(&o.peerAdvertise, "peer-advertise", "", "`host:port` that other frontends dial (default: the peer listener or, for a wildcard, a routable local address)")
-	f.Var(within(&o.kafka.MaxConnections, counts, 1, 1<<20), "max-connections", "most Kafka connections open at once")
-	f.Var(within(&o.kafka.IdleTimeout, durations, time.Second, 365*day), "idle-timeout", "close a Kafka connection that sends no request for this long")
+	f.Var(within(&o.kafka.MaxConnections, counts, 1, 1<<20), "max-connections", "most Kafka connections open at once, and as many native ones")
+	f.Var(within(&o.kafka.IdleTimeout, durations, time.Second, 365*day), "idle-timeout", "close a Kafka or native connection that sends no request for this long")
 
 	f.BoolVar(&o.autoCreate, "auto-create-topics", true, "create a topic on first use")
 	f.Var(within(&o.node.DefaultPartitions, counts, 1, index.MaxPartitions), "default-partitions", "partitions of a topic that is made without a count")

@@ -19,6 +19,7 @@ type kafkaSocket struct {
 // reported at once and early clients queue instead of being refused.
 type sockets struct {
 	kafka       []kafkaSocket
+	native      net.Listener
 	http        net.Listener
 	peer        net.Listener
 	peerAddress string
@@ -26,7 +27,7 @@ type sockets struct {
 }
 
 // bind leaves what it bound for close, even if it fails.
-func (s *sockets) bind(o *serveOptions, plans []kafkaPlan) (err error) {
+func (s *sockets) bind(o *serveOptions, plans []kafkaPlan, native *net.TCPAddr) (err error) {
 	for _, plan := range plans {
 		socket := kafkaSocket{advertise: plan.advertise}
 		if socket.Listener, err = s.listen("kafka-listen", plan.address); err != nil {
@@ -37,6 +38,9 @@ func (s *sockets) bind(o *serveOptions, plans []kafkaPlan) (err error) {
 			socket.advertise = []kafka.Address{{Host: own.IP.String(), Port: int32(own.Port)}}
 		}
 		s.kafka = append(s.kafka, socket)
+	}
+	if s.native, err = s.listen("native-listen", native); err != nil {
+		return err
 	}
 	if s.http, err = s.resolveAndListen("http-listen", o.httpListen); err != nil {
 		return err

@@ -7,20 +7,16 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
-	"golang.org/x/term"
-)
 
-func isTerminal(w io.Writer) bool {
-	f, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(f.Fd()))
-}
+	"varve/cmd/varve/cli"
+)
 
 // newLogger writes for people on a terminal, and JSON anywhere else.
 func newLogger(w io.Writer, level zapcore.Level) *zap.Logger {
 	cfg := zap.NewProductionEncoderConfig()
 	cfg.EncodeTime, cfg.EncodeDuration = zapcore.ISO8601TimeEncoder, zapcore.StringDurationEncoder
 	encoder := zapcore.NewJSONEncoder(cfg)
-	if isTerminal(w) {
+	if cli.IsTerminal(w) {
 		cfg.EncodeTime, cfg.EncodeLevel = zapcore.TimeEncoderOfLayout("15:04:05.000"), zapcore.CapitalColorLevelEncoder
 		if os.Getenv("NO_COLOR") != "" {
 			cfg.EncodeLevel = zapcore.CapitalLevelEncoder

@@ -27,7 +27,7 @@ func (p *process) runNode(ctx context.Context) (err error) {
 	} else if err != nil {
 		return err
 	}
-	err = p.serveKafka(ctx, n, cfg.Bucket)
+	err = p.serveClients(ctx, n, cfg.Bucket)
 	closing, cancel := context.WithTimeout(context.Background(), p.shutdownTimeout)
 	defer cancel()
 	return errors.Join(err, n.Close(closing))

@@ -15,7 +15,10 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
+	"varve/cmd/varve/cli"
 	"varve/frontend/kafka"
+	"varve/frontend/listener"
+	"varve/frontend/native"
 	"varve/frontend/node"
 	"varve/frontend/web"
 )
@@ -63,6 +66,7 @@ type process struct {
 	log      *zap.Logger
 	registry *prometheus.Registry
 	sockets  sockets
+	site     *web.Server
 	serving  atomic.Pointer[node.Node] // nil until start-up is over
 }
 
@@ -73,20 +77,32 @@ func (p *process) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.drainDelay = p.drainDelayFor(plans)
+	nativeAddress, err := p.planNative()
+	if err != nil {
+		return err
+	}
+	httpAddress, hosts, err := p.planHTTP(plans)
+	if err != nil {
+		return err
+	}
+	if p.drainDelay = p.drainDelayFor(plans, nativeAddress); !p.httpProbesOnly {
+		p.drainDelay = max(p.drainDelay, p.drainDelayFor(nil, httpAddress))
+	}
 	defer p.sockets.close()
-	if err := p.sockets.bind(p.serveOptions, plans); err != nil {
+	if err := p.sockets.bind(p.serveOptions, plans, nativeAddress); err != nil {
 		return err
 	}
 	limitMemory(p.memoryLimit)
 	p.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	tasks, ctx := errgroup.WithContext(ctx)
-	site := web.NewServer(web.Config{
+	p.kafka.Budget = listener.NewBudget(listener.DefaultBudgetBytes)
+	p.site = web.NewServer(web.Config{
 		Ready: func() error { return p.ready(ctx) }, Metrics: p.registry, Log: p.log,
 		Pprof: p.pprof, ProxyProtocol: p.kafka.ProxyProtocol,
+		Hosts: hosts, ProbesOnly: p.httpProbesOnly, Budget: p.kafka.Budget,
 	})
-	tasks.Go(func() error { return site.Serve(p.sockets.http) })
+	tasks.Go(func() error { return p.site.Serve(p.sockets.http) })
 	tasks.Go(func() error {
 		releaseWhenIdle(ctx)
 		return nil
@@ -95,7 +111,7 @@ func (p *process) run(ctx context.Context) error {
 		err := p.runNode(ctx)
 		grace, cancel := context.WithTimeout(context.Background(), webGrace)
 		defer cancel()
-		site.Shutdown(grace)
+		p.site.Shutdown(grace)
 		return err
 	})
 	return tasks.Wait()
@@ -112,15 +128,17 @@ func (p *process) ready(ctx context.Context) error {
 	}
 }
 
-// serveKafka serves until ctx ends or the node or a listener fails, and then drains.
-func (p *process) serveKafka(ctx context.Context, n *node.Node, bucket fmt.Stringer) error {
+// serveClients serves until ctx ends or the node or a listener fails, and then drains.
+func (p *process) serveClients(ctx context.Context, n *node.Node, bucket fmt.Stringer) error {
 	cfg := p.kafka
 	cfg.Logger, cfg.Metrics = p.log, p.registry
-	server := kafka.NewServer(n.Broker, cfg)
+	server, nativeServer := kafka.NewServer(n.Broker, cfg), native.NewServer(n.Broker, cfg)
 	listeners, ctx := errgroup.WithContext(ctx)
 	for _, socket := range p.sockets.kafka {
 		listeners.Go(func() error { return server.Serve(socket.Listener, socket.advertise) })
 	}
+	listeners.Go(func() error { return nativeServer.Serve(p.sockets.native) })
+	p.site.Open(n.Broker)
 	p.serving.Store(n)
 	// Connect waits, briefly, until a client would be served.
 	if client, err := n.Broker.Connect(ctx); err == nil {
@@ -139,7 +157,11 @@ func (p *process) serveKafka(ctx context.Context, n *node.Node, bucket fmt.Strin
 	}
 	drain, cancel := context.WithTimeout(context.Background(), p.shutdownTimeout)
 	defer cancel()
-	if server.Shutdown(drain) != nil {
+	var stopping errgroup.Group
+	stopping.Go(func() error { return server.Shutdown(drain) })
+	stopping.Go(func() error { return nativeServer.Shutdown(drain) })
+	stopping.Go(func() error { return p.site.Drain(drain) })
+	if stopping.Wait() != nil {
 		p.log.Warn("dropped requests that outlasted --shutdown-timeout; they were not acknowledged")
 	}
 	return listeners.Wait()
@@ -156,25 +178,26 @@ func (p *process) announce(bucket fmt.Stringer) {
 	}
 	kafkaAt, httpAt := strings.Join(listening, ","), p.sockets.http.Addr().String()
 	p.log.Info("serving", zap.String("kafka", kafkaAt), zap.String("advertise", strings.Join(advertised, ",")),
-		zap.String("http", httpAt), zap.String("peer", p.sockets.peerAddress), zap.Stringer("bucket", bucket),
+		zap.Stringer("native", p.sockets.native.Addr()), zap.String("http", httpAt), zap.String("peer", p.sockets.peerAddress), zap.Stringer("bucket", bucket),
 		zap.Bool("read_only", p.readOnly), zap.String("version", version()))
-	if isTerminal(p.out) && p.readOnly {
+	if cli.IsTerminal(p.out) && p.readOnly {
 		_, _ = fmt.Fprintf(p.out, readOnlyBanner, kafkaAt, bucket, advertised[0])
-	} else if isTerminal(p.out) {
-		_, _ = fmt.Fprintf(p.out, banner, kafkaAt, httpAt, bucket, advertised[0])
+	} else if cli.IsTerminal(p.out) {
+		_, _ = fmt.Fprintf(p.out, banner, kafkaAt, httpAt, bucket, advertised[0], p.sockets.native.Addr())
 	}
 }
 
 const banner = `
   Varve is ready.
 
-    Kafka    %s
-    Metrics  http://%s/metrics
+    Kafka    %[1]s
+    Native   %[5]s
+    HTTP     http://%[2]s
     Bucket   %s
 
   Try it:
 
-    echo hello | kcat -b %[4]s -P -t greetings
-    kcat -b %[4]s -C -t greetings -e
+    echo hello | varve produce greetings --brokers %[4]s
+    varve consume greetings -o :end --brokers %[4]s
 
 `

@@ -19,6 +19,7 @@ import (
 // otherwise.
 func serve(ctx context.Context, t *testing.T, logs io.Writer, args ...string) func() error {
 	t.Setenv("VARVE_KAFKA_LISTEN", "127.0.0.1:0")
+	t.Setenv("VARVE_NATIVE_LISTEN", "127.0.0.1:0")
 	t.Setenv("VARVE_HTTP_LISTEN", "127.0.0.1:0")
 	t.Setenv("VARVE_PEER_LISTEN", "127.0.0.1:0")
 	t.Chdir(t.TempDir())
@@ -65,6 +66,7 @@ func TestStartUpErrorsNameTheirCause(t *testing.T) {
 	for args, want := range map[string]string{
 		"--kafka-listen=" + at:            "--kafka-listen " + at + ": the address is already in use",
 		"--http-listen=" + at:             "--http-listen " + at + ": the address is already in use",
+		"--native-listen=" + at:           "--native-listen " + at + ": the address is already in use",
 		"--peer-listen=" + at:             "--peer-listen " + at,
 		"--peer-advertise=a:1,b:1":        "want one host:port",
 		"--kafka-listen=9092":             "want host:port",

@@ -193,9 +193,16 @@ func (s *session) wait(d time.Duration) func() error {
 // readBack reads a topic with one default consumer, and fails unless it finds
 // exactly what was acknowledged, at the offsets that were acknowledged.
 func (s *session) readBack(topic string) error {
+	return s.checkRead(topic, func(count int64, each func(*kgo.Record) error) error {
+		return s.broker.Consume(s.ctx, topic, count, each)
+	})
+}
+
+// checkRead is readBack for any way of reading so many records.
+func (s *session) checkRead(topic string, consume func(count int64, each func(*kgo.Record) error) error) error {
 	sent, next := s.sent[topic], make([]int64, s.partitions)
 	var read tally
-	err := s.broker.Consume(s.ctx, topic, sent.records.Load(), func(r *kgo.Record) error {
+	err := consume(sent.records.Load(), func(r *kgo.Record) error {
 		if r.Offset != next[r.Partition] {
 			return fmt.Errorf("partition %d gave offset %d, want %d", r.Partition, r.Offset, next[r.Partition])
 		}
