@@ -201,7 +201,8 @@ func (c *conn) appendRecord(answers []byte, at broker.Position) []byte {
 		answer.Offset, answer.Payload = uint64(p.Records[0].Offset), p.Records[0].Value
 	}
 	if need := len(answers) + statusBytes + len(answer.Payload); need > cap(answers) {
-		grown := append(buffer.Get(max(need, 2*len(answers)))[:0], answers...)
+		grown := buffer.Get(max(need, 2*len(answers)))[:len(answers)]
+		copy(grown, answers)
 		buffer.Put(answers)
 		answers = grown
 	}

@@ -97,7 +97,8 @@ func (in *Reader) Next(r *Record) error {
 // much the reader still holds.
 func (in *Reader) Shrink() int {
 	if rest := in.scanner.rest; cap(in.expanded) > max(4*len(rest), 64<<10) {
-		in.scanner.rest = append(buffer.Get(len(rest))[:0], rest...)
+		in.scanner.rest = buffer.Get(len(rest))
+		copy(in.scanner.rest, rest)
 		buffer.Put(in.expanded)
 		in.expanded = in.scanner.rest
 	}
