@@ -41,6 +41,7 @@ const (
 	endTransactionTag
 	expireTransactionsTag
 	sweepTag
+	changeACLsTag
 )
 
 func (a *applier) run() codec.Value {
@@ -86,6 +87,8 @@ func (a *applier) run() codec.Value {
 			return run(a, new(ExpireTransactions))
 		case sweepTag:
 			return run(a, new(Sweep))
+		case changeACLsTag:
+			return run(a, new(ChangeACLs))
 		}
 	}
 	return new(unreadable)
@@ -108,6 +111,8 @@ type applier struct {
 	*journal.Decided
 	changed    []Partition // whose watchers must be woken
 	groupsOnly bool        // the topics are in another index
+
+	accessChanged bool // by an ACL
 }
 
 // Encode gives a command's payload.

@@ -17,6 +17,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -42,6 +43,8 @@ type Index struct {
 	file       chan struct{}
 	stopSaving context.CancelFunc
 	saving     sync.WaitGroup
+
+	accessVersion atomic.Uint64
 
 	mu        sync.RWMutex // guards the rest
 	state     *state
@@ -167,6 +170,9 @@ func (ix *Index) Apply(d *journal.Decision) (results []any, digest uint32, err e
 		result := a.run()
 		encoded = codec.Append(encoded[:0], result)
 		results[i], digest = result, codec.Checksum(digest, encoded)
+	}
+	if a.accessChanged {
+		ix.noteAccess()
 	}
 	ix.watchers.notify(a.changed)
 	return results, digest, a.err()

@@ -34,6 +34,7 @@ const (
 	ErrConcurrent
 	ErrTooManyTransactions
 	ErrTooManyEnlisted
+	ErrTooManyACLs
 )
 
 func (r Refusal) Error() string {
@@ -65,6 +66,7 @@ func (r Refusal) Error() string {
 		ErrConcurrent:          "the transaction changed while the request was on its way; try again",
 		ErrTooManyTransactions: "the cluster would have more than 100,000 transactional ids",
 		ErrTooManyEnlisted:     "a transaction may commit offsets for at most 1,000 groups",
+		ErrTooManyACLs:         "the cluster would have more than 100,000 ACLs",
 	}[r]
 }
 

@@ -143,9 +143,9 @@ func (ix *Index) Restore(r io.Reader) (head []byte, err error) {
 
 	ix.mu.Lock()
 	old := ix.state
-	ix.state, restored.topicsVersion = restored, old.topicsVersion+1
+	ix.state, restored.topicsVersion = restored, old.topicsVersion
+	ix.noteAccess()
 	ix.mu.Unlock()
-	ix.watchers.notifyAll()
 	_ = old.db.bolt.Close() // nothing in it is wanted
 	return head, nil
 }

@@ -37,6 +37,9 @@ type state struct {
 	aborts       table[pageKey, Abort, *pageKey, *Abort]
 	staged       table[stagedKey, StoredOffset, *stagedKey, *StoredOffset]
 
+	acls   table[ACL, none, *ACL, *none]
+	access access
+
 	topicsByName  map[string]*Topic
 	topicsByUUID  map[[16]byte]*Topic
 	topicsVersion uint64
@@ -66,6 +69,10 @@ func newState(db database) (*state, error) {
 	s.transactions.init(s, 'T')
 	s.aborts.init(s, 'A')
 	s.staged.init(s, 'O')
+
+	s.acls.init(s, 'a')
+	s.access = access{}
+	s.acls.loaded = func(acl ACL, _ *none) { s.access.set(acl, true) }
 
 	s.transactional, s.stagedBy, s.stagersOf = map[int64]Name{}, sets[int64, offsetKey]{}, sets[offsetKey, int64]{}
 	s.transactions.loaded = func(name Name, t *Transaction) { s.transactional[t.Producer.ID] = name }

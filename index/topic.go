@@ -140,7 +140,7 @@ func (ix *Index) Topics() []*Topic {
 	return topics
 }
 
-// TopicsVersion changes whenever a topic does, or the index is restored.
+// TopicsVersion changes whenever a topic or an ACL does, or the index is restored.
 func (ix *Index) TopicsVersion() uint64 {
 	ix.mu.RLock()
 	defer ix.mu.RUnlock()
