@@ -65,6 +65,8 @@ type cachedFile struct {
 	since time.Time // of its worth
 	users int       // a file that is in use is closed by its last user
 	gone  bool      // no longer listed
+	// A borrowed file is the bucket's own, and so is never written over or removed.
+	borrowed bool
 }
 
 func newDisk(dir string, budget int64, log *zap.Logger) *disk {
@@ -77,11 +79,28 @@ func newDisk(dir string, budget int64, log *zap.Logger) *disk {
 // add caches a segment, if there is room, and reports whether it did.
 func (d *disk) add(id segment.ID, w worth, body objstore.Body) bool {
 	f := &cachedFile{id: id, worth: w, size: body.Size()}
-	reused, reserved := d.reserve(id, f.size)
+	return d.admit(f, func(reused *cachedFile) error {
+		return f.write(filepath.Join(d.dir, fmt.Sprintf("%s-%d", strings.ReplaceAll(id.Key(), "/", "-"), d.names.Add(1))), reused, body)
+	})
+}
+
+// borrow is add for a segment that is already a file, in a bucket that keeps files.
+func (d *disk) borrow(id segment.ID, w worth, size int64, bucket *objstore.Store) bool {
+	f := &cachedFile{id: id, worth: w, size: size, borrowed: true}
+	return d.admit(f, func(reused *cachedFile) (err error) {
+		discard(reused)
+		f.File, err = bucket.OpenFile(id.Key())
+		return err
+	})
+}
+
+// admit makes room for a file, has it opened, and lists it.
+func (d *disk) admit(f *cachedFile, open func(reused *cachedFile) error) bool {
+	reused, reserved := d.reserve(f.id, f.size)
 	if !reserved {
 		return false
 	}
-	err := f.write(filepath.Join(d.dir, fmt.Sprintf("%s-%d", strings.ReplaceAll(id.Key(), "/", "-"), d.names.Add(1))), reused, body)
+	err := open(reused)
 	if err != nil {
 		d.fail(err)
 	}
@@ -92,8 +111,8 @@ func (d *disk) add(id segment.ID, w worth, body objstore.Body) bool {
 		d.mu.Unlock()
 		return false
 	}
-	replaced := d.unlist(d.files[id])
-	d.files[id], d.order = f, append(d.order, f)
+	replaced := d.unlist(d.files[f.id])
+	d.files[f.id], d.order = f, append(d.order, f)
 	d.mu.Unlock()
 	discard(replaced)
 	return true
@@ -155,7 +174,7 @@ func (d *disk) reserve(id segment.ID, size int64) (reused *cachedFile, reserved 
 		}
 		return nil, false
 	}
-	if d.bytes += size; len(evicted) > 0 {
+	if d.bytes += size; len(evicted) > 0 && !evicted[0].borrowed {
 		reused, evicted = evicted[0], evicted[1:]
 	}
 	return reused, true
@@ -165,7 +184,7 @@ func (d *disk) reserve(id segment.ID, size int64) (reused *cachedFile, reserved 
 func (d *disk) deadLike(size int64) (best *cachedFile) {
 	distance := func(f *cachedFile) int64 { return max(f.size-size, size-f.size) }
 	for _, f := range d.order {
-		if f.worth == dead && f.users == 0 && (best == nil || distance(f) < distance(best)) {
+		if f.worth == dead && f.users == 0 && !f.borrowed && (best == nil || distance(f) < distance(best)) {
 			best = f
 		}
 	}
@@ -199,8 +218,11 @@ func (d *disk) unlist(f *cachedFile) *cachedFile {
 
 func discard(files ...*cachedFile) {
 	for _, f := range files {
-		if f != nil {
-			_, _ = f.Close(), os.Remove(f.Name()) // the next start removes what is left
+		if f == nil {
+			continue
+		}
+		if _ = f.Close(); !f.borrowed {
+			_ = os.Remove(f.Name()) // the next start removes what is left
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package tiering
 
 import (
+	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"varve/storage/objstore"
+	"varve/storage/objstore/dir"
 	"varve/storage/segment"
 )
 
@@ -32,6 +34,33 @@ func TestDiskEvictsSettledThenUnmergedAndNeverUncommitted(t *testing.T) {
 	}
 }
 
+func TestDiskNeverChangesOrRemovesTheBucketsOwnFiles(t *testing.T) {
+	driver, err := dir.Open(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	bucket, d := objstore.New(driver, objstore.Options{}), newDisk(t.TempDir(), 8, zap.NewNop())
+	ends := []func(segment.ID){
+		func(segment.ID) { d.add(upload(10), settled, objstore.NewBody([]byte("evicts"))) },
+		func(id segment.ID) {
+			d.setWorth(id, dead)
+			d.add(upload(11), settled, objstore.NewBody([]byte("reuses")))
+		},
+		func(id segment.ID) { d.distrust(id, io.ErrUnexpectedEOF) },
+		func(segment.ID) { d.close() },
+	}
+	for number, end := range ends {
+		id := upload(uint64(number))
+		if err := bucket.Put(t.Context(), id.Key(), objstore.NewBody([]byte("stored"))); err != nil || !d.borrow(id, settled, 6, bucket) {
+			t.Fatalf("segment %d was not borrowed: %v", number, err)
+		}
+		end(id)
+		if stored, err := bucket.Read(t.Context(), id.Key()); d.has(id) || string(stored) != "stored" {
+			t.Errorf("after ending %d, the bucket holds %q (%v), and the cache has it: %v", number, stored, err, d.has(id))
+		}
+	}
+}
+
 func TestDiskLeavesFreeSpaceWhateverItsBudget(t *testing.T) {
 	d := newDisk(t.TempDir(), math.MaxInt64, zap.NewNop())
 	_, small := d.reserve(upload(1), 1)
@@ -41,8 +70,8 @@ func TestDiskLeavesFreeSpaceWhateverItsBudget(t *testing.T) {
 }
 
 func TestDiskWritesOverADeadFileThatNobodyReads(t *testing.T) {
-	dir := t.TempDir()
-	d := newDisk(dir, 1000, zap.NewNop())
+	folder := t.TempDir()
+	d := newDisk(folder, 1000, zap.NewNop())
 	defer d.close()
 	for number := range uint64(2) {
 		d.add(upload(number), unmerged, objstore.NewBody([]byte("old and long")))
@@ -53,10 +82,10 @@ func TestDiskWritesOverADeadFileThatNobodyReads(t *testing.T) {
 	defer d.done(inUse)
 	d.add(upload(2), unmerged, objstore.NewBody([]byte("new")))
 
-	files, _ := os.ReadDir(dir)
+	files, _ := os.ReadDir(folder)
 	var contents []string
 	for _, file := range files {
-		b, _ := os.ReadFile(filepath.Join(dir, file.Name()))
+		b, _ := os.ReadFile(filepath.Join(folder, file.Name()))
 		contents = append(contents, string(b))
 	}
 	if want := []string{"old and long", "new"}; !slices.Equal(contents, want) || d.has(upload(1)) || d.size() != 15 {

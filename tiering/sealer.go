@@ -174,6 +174,13 @@ func (s *sealer) upload(ctx context.Context, d *draft) {
 // the disk to the fresh segments that wait for it.
 func (t *Tiers) store(ctx context.Context, id segment.ID, header []byte, batches ...[]byte) error {
 	body := objstore.SummedBody(segment.Seal(id, header, batches...), append([][]byte{header}, batches...)...)
+	if bucket := t.cfg.Bucket; bucket.KeepsFiles() {
+		err := bucket.Put(ctx, id.Key(), body)
+		if err == nil {
+			t.disk.borrow(id, uncommitted, body.Size(), bucket)
+		}
+		return err
+	}
 	var caching sync.WaitGroup
 	defer caching.Wait()
 	if id.Kind == segment.Uploaded || t.index.Usage().UnmergedBytes < 2*t.sizes.window {

@@ -211,6 +211,9 @@ func (d *Driver) checkTempFolder() error {
 	return nil
 }
 
+// OpenFile serves [objstore.Store.OpenFile].
+func (d *Driver) OpenFile(key string) (*os.File, error) { return os.Open(d.path(key)) }
+
 // List implements [objstore.Driver]. A token is the last key of its page.
 func (d *Driver) List(ctx context.Context, folder, token string) (page []objstore.Object, next string, err error) {
 	var keys []string
