@@ -27,6 +27,7 @@ type serveOptions struct {
 	httpHosts              []string
 	httpProbesOnly         bool
 	allowAnonymous         bool
+	tls                    tlsOptions
 
 	peerListen, peerAdvertise string
 
@@ -67,6 +68,7 @@ func declareFlags(f *pflag.FlagSet) *serveOptions {
 	f.StringVar(&o.httpListen, "http-listen", defaultHTTPListen, "`host:port` for HTTP and gRPC clients, /healthz, /readyz and /metrics")
 	f.StringArrayVar(&o.httpHosts, "http-hosts", nil, "more `names` that HTTP requests may have as their Host, with commas; *.example.com and * are wildcards")
 	f.BoolVar(&o.httpProbesOnly, "http-probes-only", false, "serve no records or topics over HTTP, so that probes and metrics need no --allow-anonymous")
+	o.tls.declare(f)
 	f.StringVar(&o.peerListen, "peer-listen", "127.0.0.1:6092", "`host:port` for other frontends")
 	f.StringVar(&o.peerAdvertise, "peer-advertise", "", "`host:port` that other frontends dial (default: the peer listener or, for a wildcard, a routable local address)")
 	f.Var(within(&o.kafka.MaxConnections, counts, 1, 1<<20), "max-connections", "most Kafka connections open at once, and as many native ones")
@@ -94,7 +96,7 @@ func (o *serveOptions) check() error {
 	if o.node.DataDir == "" {
 		return errors.New("--data-dir is empty; name a directory")
 	}
-	return nil
+	return o.tls.check(o.kafkaListen)
 }
 
 type levelFlag struct{ zapcore.Level }

@@ -88,6 +88,9 @@ func (p *process) run(ctx context.Context) error {
 	if p.drainDelay = p.drainDelayFor(plans, nativeAddress); !p.httpProbesOnly {
 		p.drainDelay = max(p.drainDelay, p.drainDelayFor(nil, httpAddress))
 	}
+	if err := p.tls.load(p.log, p.registry); err != nil {
+		return err
+	}
 	defer p.sockets.close()
 	if err := p.sockets.bind(p.serveOptions, plans, nativeAddress); err != nil {
 		return err
@@ -99,7 +102,7 @@ func (p *process) run(ctx context.Context) error {
 	p.kafka.Budget = listener.NewBudget(listener.DefaultBudgetBytes)
 	p.site = web.NewServer(web.Config{
 		Ready: func() error { return p.ready(ctx) }, Metrics: p.registry, Log: p.log,
-		Pprof: p.pprof, ProxyProtocol: p.kafka.ProxyProtocol,
+		Pprof: p.pprof, ProxyProtocol: p.kafka.ProxyProtocol, TLS: p.tls.configFor("http"),
 		Hosts: hosts, ProbesOnly: p.httpProbesOnly, Budget: p.kafka.Budget,
 	})
 	tasks.Go(func() error { return p.site.Serve(p.sockets.http) })
@@ -134,10 +137,11 @@ func (p *process) serveClients(ctx context.Context, n *node.Node, bucket fmt.Str
 	cfg.Logger, cfg.Metrics = p.log, p.registry
 	server, nativeServer := kafka.NewServer(n.Broker, cfg), native.NewServer(n.Broker, cfg)
 	listeners, ctx := errgroup.WithContext(ctx)
-	for _, socket := range p.sockets.kafka {
-		listeners.Go(func() error { return server.Serve(socket.Listener, socket.advertise) })
+	for i, socket := range p.sockets.kafka {
+		l := listener.WithTLS(socket.Listener, p.tls.configFor("kafka", p.kafkaListen[i]))
+		listeners.Go(func() error { return server.Serve(l, socket.advertise) })
 	}
-	listeners.Go(func() error { return nativeServer.Serve(p.sockets.native) })
+	listeners.Go(func() error { return nativeServer.Serve(listener.WithTLS(p.sockets.native, p.tls.configFor("native"))) })
 	p.site.Open(n.Broker)
 	p.serving.Store(n)
 	// Connect waits, briefly, until a client would be served.
@@ -180,10 +184,17 @@ func (p *process) announce(bucket fmt.Stringer) {
 	p.log.Info("serving", zap.String("kafka", kafkaAt), zap.String("advertise", strings.Join(advertised, ",")),
 		zap.Stringer("native", p.sockets.native.Addr()), zap.String("http", httpAt), zap.String("peer", p.sockets.peerAddress), zap.Stringer("bucket", bucket),
 		zap.Bool("read_only", p.readOnly), zap.String("version", version()))
+	brokers, scheme := advertised[0], "http://"
+	if p.tls.covers("kafka", p.kafkaListen[0]) {
+		brokers += " --tls"
+	}
+	if p.tls.covers("http") {
+		scheme = "https://"
+	}
 	if cli.IsTerminal(p.out) && p.readOnly {
-		_, _ = fmt.Fprintf(p.out, readOnlyBanner, kafkaAt, bucket, advertised[0])
+		_, _ = fmt.Fprintf(p.out, readOnlyBanner, kafkaAt, bucket, brokers)
 	} else if cli.IsTerminal(p.out) {
-		_, _ = fmt.Fprintf(p.out, banner, kafkaAt, httpAt, bucket, advertised[0], p.sockets.native.Addr())
+		_, _ = fmt.Fprintf(p.out, banner, kafkaAt, scheme+httpAt, bucket, brokers, p.sockets.native.Addr())
 	}
 }
 
@@ -192,7 +203,7 @@ const banner = `
 
     Kafka    %[1]s
     Native   %[5]s
-    HTTP     http://%[2]s
+    HTTP     %[2]s
     Bucket   %s
 
   Try it:

@@ -74,18 +74,22 @@ func guarded(run func() error) (err error) {
 	return run()
 }
 
+func wentAway(err error) bool {
+	var netErr *net.OpError
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.ErrClosedPipe) ||
+		errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.Canceled) || errors.As(err, &netErr)
+}
+
 // Report logs why a connection ends, loudly unless the client just went away.
 func (c *Conn) Report(err error) {
 	if err == nil {
 		return
 	}
 	level := zap.WarnLevel
-	var netErr *net.OpError
 	switch {
 	case errors.Is(err, errPanic):
 		level = zap.ErrorLevel
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.ErrClosedPipe),
-		errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, context.Canceled), errors.As(err, &netErr):
+	case wentAway(err):
 		level = zap.DebugLevel
 	}
 	if level > zap.DebugLevel {

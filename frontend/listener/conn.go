@@ -2,6 +2,7 @@ package listener
 
 import (
 	"context"
+	"crypto/tls"
 	"io"
 	"net"
 	"sync"
@@ -17,13 +18,16 @@ type Conn struct {
 	In io.Reader
 	// Client is the client's own address, even behind a balancer that sends it.
 	Client net.Addr
+	// TLS is nil unless the connection speaks it.
+	TLS *tls.ConnectionState
 	// Context ends when answers are no longer wanted.
 	Context context.Context
 	// Reading ends when the connection starts to drain.
 	Reading context.Context
 
 	group               *Group
-	pipeline            *pipeline // made by the first request that uses it
+	secured             *securedConn // nil unless it speaks TLS
+	pipeline            *pipeline    // made by the first request that uses it
 	cancel, stopReading context.CancelFunc
 	mu                  sync.Mutex // orders changes to the read deadline with Reading's end
 }
@@ -47,6 +51,9 @@ func (c *Conn) ReadWithin(d time.Duration) {
 // Out is where to write one answer, or several at once, within the transfer timeout.
 func (c *Conn) Out() net.Conn {
 	_ = c.Raw.SetWriteDeadline(time.Now().Add(c.group.cfg.TransferTimeout)) // If it is closed, the write says so.
+	if c.secured != nil {
+		return c.secured
+	}
 	return c.Raw
 }
 
@@ -71,6 +78,9 @@ func (c *Conn) Abandon() {
 func (c *Conn) close() {
 	c.Abandon()
 	defer c.Raw.Close()
+	if c.secured != nil && c.secured.CloseWrite() != nil {
+		return
+	}
 	half, ok := c.Raw.(interface{ CloseWrite() error })
 	if !ok || half.CloseWrite() != nil {
 		return

@@ -5,6 +5,7 @@ package listener
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -95,11 +96,12 @@ func NewGroup(protocol string, cfg Config) *Group {
 func (g *Group) Serve(l net.Listener, handle func(*Conn)) error {
 	defer l.Close()
 	defer context.AfterFunc(g.draining, func() { _ = l.Close() })()
+	secured, _ := l.(securedListener)
 	for {
 		raw, err := l.Accept()
 		switch {
 		case err == nil:
-			g.start(raw, handle)
+			g.start(raw, secured.config, handle)
 		case g.draining.Err() != nil:
 			return nil
 		case exhausted(err):
@@ -116,7 +118,7 @@ func exhausted(err error) bool {
 		errors.Is(err, syscall.ENOBUFS) || errors.Is(err, syscall.ENOMEM)
 }
 
-func (g *Group) start(raw net.Conn, handle func(*Conn)) {
+func (g *Group) start(raw net.Conn, secure *tls.Config, handle func(*Conn)) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if full := g.conns >= g.cfg.MaxConnections; full || g.draining.Err() != nil {
@@ -128,19 +130,19 @@ func (g *Group) start(raw net.Conn, handle func(*Conn)) {
 	}
 	g.conns++
 	g.running.Go(func() {
-		g.run(raw, handle)
+		g.run(raw, secure, handle)
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.conns--
 	})
 }
 
-func (g *Group) run(raw net.Conn, handle func(*Conn)) {
+func (g *Group) run(raw net.Conn, secure *tls.Config, handle func(*Conn)) {
 	defer context.AfterFunc(g.aborted, func() { _ = raw.Close() })()
 	c := newConn(g, raw)
 	defer c.close()
 	defer context.AfterFunc(g.draining, c.Drain)()
-	if !g.cfg.ProxyProtocol || g.readProxyHeader(c) {
+	if (!g.cfg.ProxyProtocol || g.readProxyHeader(c)) && (secure == nil || g.startTLS(c, secure)) {
 		handle(c)
 	}
 }

@@ -26,7 +26,7 @@ func TestProxyHeadersNameTheClientAndAreRequired(t *testing.T) {
 			_ = far.Close()
 		}()
 		got := ""
-		NewGroup("test", Config{ProxyProtocol: true}).run(near, func(c *Conn) {
+		NewGroup("test", Config{ProxyProtocol: true}).run(near, nil, func(c *Conn) {
 			rest, _ := io.ReadAll(c.In)
 			got = fmt.Sprintf("%s %s", c.Client, rest)
 		})

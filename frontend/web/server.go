@@ -6,6 +6,7 @@ package web
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -57,6 +58,8 @@ type Config struct {
 	// ProxyProtocol allows a PROXY header, which some balancers put on their
 	// health checks too. It is never required.
 	ProxyProtocol bool
+	// TLS, if not nil, is required of every request but the two probes.
+	TLS *tls.Config
 }
 
 // Server answers HTTP requests.
@@ -93,8 +96,9 @@ func NewServer(cfg Config) *Server {
 		MaxHeaderBytes:    64 << 10, // the longest Last-Event-ID has 27,000 bytes
 	}
 	s.http.Protocols.SetHTTP1(true)
+	s.http.Protocols.SetHTTP2(true)
 	s.http.Protocols.SetUnencryptedHTTP2(true)
-	s.http.Handler = s.probes(s.guard(s.routes()))
+	s.http.Handler = s.probes(s.requireTLS(s.guard(s.routes())))
 	return s
 }
 
@@ -182,7 +186,10 @@ func (s *Server) Serve(l net.Listener) error {
 			ConnPolicy: func(proxyproto.ConnPolicyOptions) (proxyproto.Policy, error) { return proxyproto.USE, nil },
 		}
 	}
-	if err := s.http.Serve(netutil.LimitListener(l, maxConnections)); !errors.Is(err, http.ErrServerClosed) {
+	if l = netutil.LimitListener(l, maxConnections); s.cfg.TLS != nil {
+		l = newMixedListener(l, s.cfg.TLS, s.cfg.Log)
+	}
+	if err := s.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serving HTTP on %s: %w", l.Addr(), err)
 	}
 	return nil

@@ -8,6 +8,7 @@ package client
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -33,8 +34,11 @@ func (e *Error) Error() string { return fmt.Sprintf("%s: %s", e.Status, e.Messag
 
 // Options are all optional.
 type Options struct {
-	// Dial opens a connection. A tls.Dialer's DialContext fits.
+	// Dial opens a connection.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// TLS, if not nil, is spoken over that connection. Its ServerName defaults to the
+	// address's host.
+	TLS *tls.Config
 	// Credentials, a password or a token, are presented on each connection.
 	Credentials *api.AuthenticateRequest
 }
@@ -54,6 +58,10 @@ type Client struct {
 func New(address string, options Options) *Client {
 	if options.Dial == nil {
 		options.Dial = new(net.Dialer).DialContext
+	}
+	if options.TLS != nil && options.TLS.ServerName == "" {
+		options.TLS = options.TLS.Clone()
+		options.TLS.ServerName, _, _ = net.SplitHostPort(address) // If it is malformed, Dial says so.
 	}
 	c := &Client{address: address, options: options, turn: make(chan struct{}, 1)}
 	c.closed, c.close = context.WithCancel(context.Background())
@@ -103,6 +111,14 @@ func (c *Client) connect(ctx context.Context) (*conn, error) {
 	socket, err := c.options.Dial(ctx, "tcp", c.address)
 	if err != nil {
 		return nil, err
+	}
+	if c.options.TLS != nil {
+		secured := tls.Client(socket, c.options.TLS)
+		if err := secured.HandshakeContext(ctx); err != nil {
+			_ = socket.Close()
+			return nil, fmt.Errorf("TLS handshake: %w", err)
+		}
+		socket = secured
 	}
 	opened := newConn(c.closed, socket)
 	if c.options.Credentials == nil {

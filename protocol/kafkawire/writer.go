@@ -111,8 +111,9 @@ func (w *Writer) fetchPartition(p *kmsg.FetchResponseTopicPartition, records [][
 	w.noTags(flexible)
 }
 
-// Flush sends what was appended, as one vectored write if conn is a TCP connection.
-func (w *Writer) Flush(conn io.Writer) error {
+// Flush sends what was appended, as one vectored write if conn is a TCP
+// connection or has a WriteVector method.
+func (w *Writer) Flush(conn io.Writer) (err error) {
 	from := 0
 	for _, s := range w.splices {
 		w.gather(w.encoded[from:s.at])
@@ -120,8 +121,12 @@ func (w *Writer) Flush(conn io.Writer) error {
 		from = s.at
 	}
 	w.gather(w.encoded[from:])
-	w.unsent = w.vector
-	_, err := w.unsent.WriteTo(conn)
+	if vectored, ok := conn.(interface{ WriteVector(parts [][]byte) error }); ok {
+		err = vectored.WriteVector(w.vector)
+	} else {
+		w.unsent = w.vector
+		_, err = w.unsent.WriteTo(conn)
+	}
 
 	clear(w.vector)
 	clear(w.splices)
