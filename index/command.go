@@ -42,6 +42,7 @@ const (
 	expireTransactionsTag
 	sweepTag
 	changeACLsTag
+	alterUserTag
 )
 
 func (a *applier) run() codec.Value {
@@ -87,6 +88,8 @@ func (a *applier) run() codec.Value {
 			return run(a, new(ExpireTransactions))
 		case sweepTag:
 			return run(a, new(Sweep))
+		case alterUserTag:
+			return run(a, new(AlterUser))
 		case changeACLsTag:
 			return run(a, new(ChangeACLs))
 		}
@@ -109,8 +112,9 @@ type applier struct {
 	*state
 	*journal.Decision
 	*journal.Decided
-	changed    []Partition // whose watchers must be woken
-	groupsOnly bool        // the topics are in another index
+	changed      []Partition // whose watchers must be woken
+	usersChanged bool
+	groupsOnly   bool // the topics are in another index
 
 	accessChanged bool // by an ACL
 }

@@ -35,10 +35,11 @@ const (
 //
 // Lock order: file, mu, watchers.mu.
 type Index struct {
-	dir      string
-	log      *zap.Logger
-	watchers watchers
-	catalog  *Index // set by OpenGroups
+	dir           string
+	log           *zap.Logger
+	watchers      watchers
+	catalog       *Index // set by OpenGroups
+	onUsersChange func() // set by WatchUsers
 	// file is held while the database is written, copied or replaced.
 	file       chan struct{}
 	stopSaving context.CancelFunc
@@ -160,9 +161,11 @@ func (ix *Index) Damage() error {
 
 // Apply implements journal.Machine.
 func (ix *Index) Apply(d *journal.Decision) (results []any, digest uint32, err error) {
+	a := applier{Decision: d, groupsOnly: ix.catalog != nil}
+	defer func() { ix.noteUsers(a.usersChanged) }()
 	ix.mu.Lock()
 	defer ix.mu.Unlock()
-	a := applier{state: ix.state, Decision: d, groupsOnly: ix.catalog != nil}
+	a.state = ix.state
 	results = make([]any, len(d.Commands))
 	var encoded []byte
 	for i := range d.Commands {

@@ -35,6 +35,8 @@ const (
 	ErrTooManyTransactions
 	ErrTooManyEnlisted
 	ErrTooManyACLs
+	ErrUnknownUser
+	ErrTooManyUsers
 )
 
 func (r Refusal) Error() string {
@@ -67,6 +69,8 @@ func (r Refusal) Error() string {
 		ErrTooManyTransactions: "the cluster would have more than 100,000 transactional ids",
 		ErrTooManyEnlisted:     "a transaction may commit offsets for at most 1,000 groups",
 		ErrTooManyACLs:         "the cluster would have more than 100,000 ACLs",
+		ErrUnknownUser:         "there is no such user, or it has no password for that mechanism",
+		ErrTooManyUsers:        "the cluster would have more than 100,000 users",
 	}[r]
 }
 

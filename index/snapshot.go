@@ -146,6 +146,7 @@ func (ix *Index) Restore(r io.Reader) (head []byte, err error) {
 	ix.state, restored.topicsVersion = restored, old.topicsVersion
 	ix.noteAccess()
 	ix.mu.Unlock()
+	ix.noteUsers(true)
 	_ = old.db.bolt.Close() // nothing in it is wanted
 	return head, nil
 }

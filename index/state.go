@@ -40,6 +40,9 @@ type state struct {
 	acls   table[ACL, none, *ACL, *none]
 	access access
 
+	users table[Name, User, *Name, *User]
+	realm table[none, realm, *none, *realm]
+
 	topicsByName  map[string]*Topic
 	topicsByUUID  map[[16]byte]*Topic
 	topicsVersion uint64
@@ -69,6 +72,8 @@ func newState(db database) (*state, error) {
 	s.transactions.init(s, 'T')
 	s.aborts.init(s, 'A')
 	s.staged.init(s, 'O')
+	s.users.init(s, 'u')
+	s.realm.init(s, 'U')
 
 	s.acls.init(s, 'a')
 	s.access = access{}

@@ -35,6 +35,8 @@ type Config struct {
 	AutoCreateTopics bool
 	// DefaultPartitions is how many a topic gets unless its creator says.
 	DefaultPartitions int32
+
+	Auth Auth
 }
 
 // Broker serves the clients of one frontend.
@@ -43,6 +45,9 @@ type Broker struct {
 	journal *journal.Journal
 	index   *index.Index
 	tiers   *tiering.Tiers
+
+	sessions  sessions
+	passwords *passwords
 
 	roster    roster
 	producers atomic.Uint32 // ids given out
@@ -54,6 +59,9 @@ type Broker struct {
 // New makes a broker. Call it before the journal is started.
 func New(cfg Config) *Broker {
 	b := &Broker{cfg: cfg, journal: cfg.Journal, index: cfg.Index, tiers: cfg.Tiers}
+	b.sessions.open, b.passwords = map[*session]struct{}{}, newPasswords()
+	b.reviewSessions()
+	b.index.WatchUsers(b.reviewSessions)
 	// The journal asks every few seconds, which also paces shedding.
 	b.journal.CountLoad(func() int { return b.roster.balance(b.journal.MeanLoad()) })
 	return b
@@ -72,6 +80,7 @@ type Client struct {
 	*Broker
 	serving <-chan struct{}
 	seat    *seat
+	session session
 	// writer is that of the client's first produce. Once it has given up one
 	// batch it refuses all, so a later batch cannot overtake a lost one.
 	writer   *tiering.Writer
@@ -98,6 +107,7 @@ func (c *Client) Done() <-chan struct{} { return c.serving }
 
 // Close releases the client. Produces still in flight go on.
 func (c *Client) Close() {
+	c.endSession()
 	if c.visiting() {
 		return
 	}

@@ -55,6 +55,7 @@ type Config struct {
 	OffsetsRetention  time.Duration // how long committed offsets outlast their group's members
 	NoAutoCreate      bool          // topics must be made before they are used
 	DefaultPartitions int32
+	Auth              broker.Auth
 
 	// OneClient makes a read-only frontend for a client in the same process, which
 	// reads, once, what was committed before Open. It takes no barriers for that
@@ -118,7 +119,20 @@ func Open(ctx context.Context, cfg Config) (_ *Node, err error) {
 	if n.done = n.journal.Done(); n.groups != nil {
 		return n, n.startOwnGroups(ctx)
 	}
-	return n, nil
+	return n, n.ensureAdmin(ctx, cfg)
+}
+
+func (n *Node) ensureAdmin(ctx context.Context, cfg Config) error {
+	outdated, err := n.Broker.EnsureAdmin(ctx)
+	if err != nil {
+		_, closeErr := n.journal.Close(ctx)
+		return errors.Join(err, closeErr)
+	}
+	if outdated {
+		cfg.Log.Warn("the cluster's administrator has another name or password than this frontend was given, and keeps them; " +
+			"`varve user update` changes a password")
+	}
+	return nil
 }
 
 // findCluster founds one in stores that have none, if it may and they are fit.
@@ -146,7 +160,7 @@ func (cfg Config) withDefaults() Config {
 		}
 	}
 	if cfg.CacheSize = cmp.Or(cfg.CacheSize, DefaultCacheSize); cfg.OneClient {
-		cfg.CacheSize = 0
+		cfg.CacheSize, cfg.Auth.Private = 0, true
 	}
 	cfg.MergeInterval = cmp.Or(cfg.MergeInterval, DefaultMergeInterval)
 	cfg.DeleteGrace = cmp.Or(cfg.DeleteGrace, DefaultDeleteGrace)
@@ -219,7 +233,7 @@ func (n *Node) assemble(id cluster.ID, cfg Config, vetted func() error) (err err
 	}
 	n.Broker = broker.New(broker.Config{
 		Cluster: id, Journal: n.journal, Index: n.index, Tiers: n.tiers, Coordinator: coordinator.New(groups),
-		AutoCreateTopics: !cfg.NoAutoCreate, DefaultPartitions: cfg.DefaultPartitions,
+		AutoCreateTopics: !cfg.NoAutoCreate, DefaultPartitions: cfg.DefaultPartitions, Auth: cfg.Auth,
 	})
 	return nil
 }
