@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"varve/cmd/varve/cli"
 )
 
 var update = flag.Bool("update", false, "rewrite the generated part of docs/configuration.md")
@@ -32,7 +34,7 @@ func flagTable(cmd *cobra.Command) string {
 			usage += "; " + limited.limits()
 		}
 		fmt.Fprintf(&table, "| `%s` | `%s` | %s | %s |\n",
-			strings.TrimSpace("--"+f.Name+" "+value), variableName(f), strings.TrimSuffix(byDefault, ")"), usage)
+			strings.TrimSpace("--"+f.Name+" "+value), cli.VariableName(f), strings.TrimSuffix(byDefault, ")"), usage)
 	})
 	return table.String()
 }

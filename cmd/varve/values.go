@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"varve/cmd/varve/cli"
 	"varve/protocol/quantity"
 )
 
@@ -87,15 +88,11 @@ func formatDuration(n int64) string {
 	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }
 
-func variableName(f *pflag.Flag) string {
-	return "VARVE_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-}
-
 // applyEnvironment gives each flag that is not on the command line the value of
 // its VARVE_* variable. Spaces part the values of a flag that may repeat.
 func applyEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
-		name := variableName(f)
+		name := cli.VariableName(f)
 		text := os.Getenv(name)
 		if f.Changed || text == "" || f.Name == "help" {
 			return

@@ -5,12 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -29,30 +32,66 @@ const (
 type connection struct {
 	brokers  []string
 	settings []string
-	dial     Dialer // replaces the network
+	tls      tlsOptions
+	flags    *pflag.FlagSet // those that -X and a VARVE_* variable can set too
+	dial     Dialer         // replaces the network
+}
+
+// rpkNames gives the flag behind each name that -X takes, beside brokers.
+var rpkNames = map[string]string{
+	"tls.enabled": "tls", "tls.ca": "tls-ca", "tls.cert": "tls-client-cert", "tls.key": "tls-client-key", "tls.insecure_skip_verify": "tls-insecure",
 }
 
 func connectionFlags(cmd *cobra.Command) *connection {
-	c := new(connection)
+	c := &connection{flags: pflag.NewFlagSet("", pflag.ContinueOnError)}
 	cmd.Flags().StringSliceVar(&c.brokers, "brokers", nil, "`host:port` of the cluster, or several with commas (default: $VARVE_BROKERS, or "+defaultBrokers+")")
-	cmd.Flags().StringArrayVarP(&c.settings, "config-opt", "X", nil, "a connection flag as rpk spells it: `brokers=host:port`")
+	cmd.Flags().StringArrayVarP(&c.settings, "config-opt", "X", nil, "a connection flag as rpk spells it: `name=value`, such as brokers=host:port")
+	c.flags.SortFlags = false
+	c.tls.declare(c.flags)
+	cmd.Flags().AddFlagSet(c.flags)
 	return c
+}
+
+// settle applies -X, and then variables to the flags that are still unset. It
+// quotes no value, since one may be a secret.
+func (c *connection) settle() (err error) {
+	for _, setting := range c.settings {
+		switch name, value, assigns := strings.Cut(setting, "="); {
+		case !assigns:
+			return errors.New("-X wants name=value")
+		case name == "brokers":
+			c.brokers = []string{value}
+		case rpkNames[name] == "":
+			return fmt.Errorf("-X %q: want one of brokers, %s", name, strings.Join(slices.Sorted(maps.Keys(rpkNames)), ", "))
+		case c.flags.Set(rpkNames[name], value) != nil:
+			return fmt.Errorf("-X %s: not a value that --%s takes", name, rpkNames[name])
+		}
+	}
+	c.flags.VisitAll(func(f *pflag.Flag) {
+		if value := os.Getenv(VariableName(f)); !f.Changed && value != "" && f.Value.Set(value) != nil {
+			err = fmt.Errorf("%s: not a value that --%s takes", VariableName(f), f.Name)
+		}
+	})
+	return err
+}
+
+// VariableName is the environment variable that stands in for a flag.
+func VariableName(f *pflag.Flag) string {
+	return "VARVE_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
 }
 
 func (c *connection) seeds() ([]string, error) {
 	list := cmp.Or(strings.Join(c.brokers, ","), os.Getenv("VARVE_BROKERS"), defaultBrokers)
-	for _, setting := range c.settings {
-		name, value, _ := strings.Cut(setting, "=")
-		if name != "brokers" {
-			return nil, fmt.Errorf("-X %q: want brokers=host:port", setting)
-		}
-		list = value
+	if strings.Contains(list, "@") {
+		return nil, errors.New("a broker is host:port, with no user or password")
 	}
 	seeds := strings.Fields(strings.ReplaceAll(list, ",", " "))
 	for i, seed := range seeds {
 		scheme, address, isURL := strings.Cut(strings.TrimSuffix(seed, "/"), "://")
 		if !isURL {
 			address = scheme
+		} else if strings.EqualFold(scheme, "ssl") {
+			c.tls.enabled = true
 		} else if !strings.EqualFold(scheme, "plaintext") && !strings.EqualFold(scheme, "kafka") {
 			return nil, fmt.Errorf("broker %q: want the host:port of a Kafka listener", seed)
 		}
@@ -73,13 +112,18 @@ type client struct {
 
 // open gives a client once a broker has answered it. The caller closes it.
 func (c *connection) open(ctx context.Context, opts ...kgo.Opt) (*client, error) {
+	if err := c.settle(); err != nil {
+		return nil, err
+	}
 	seeds, err := c.seeds()
 	if err != nil {
 		return nil, err
 	}
 	dial := c.dial
 	if dial == nil {
-		dial = (&net.Dialer{Timeout: dialTimeout}).DialContext
+		if dial, err = c.tls.dialer(); err != nil {
+			return nil, err
+		}
 	}
 	kafka, err := kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(seeds...), kgo.Dialer(dial), kgo.ClientID("varve"),
@@ -89,7 +133,7 @@ func (c *connection) open(ctx context.Context, opts ...kgo.Opt) (*client, error)
 		return nil, err
 	}
 	cl := &client{Client: kafka, admin: kadm.NewClient(kafka)}
-	if err := cl.greet(ctx, strings.Join(seeds, ",")); err != nil {
+	if err := cl.greet(ctx, strings.Join(seeds, ","), c.tls.advice); err != nil {
 		cl.Close()
 		return nil, err
 	}
@@ -98,14 +142,14 @@ func (c *connection) open(ctx context.Context, opts ...kgo.Opt) (*client, error)
 
 // greet fails at once where the client's own retries would only put off the news.
 // It leaves a broker that answers in first place.
-func (cl *client) greet(ctx context.Context, seeds string) (err error) {
+func (cl *client) greet(ctx context.Context, seeds string, advice func(error) string) (err error) {
 	for _, seed := range cl.SeedBrokers() {
 		if cl.cluster, err = describeCluster(ctx, seed); err == nil {
 			break
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("no broker answers at %s: %w; start one with 'varve serve', or name one with --brokers", seeds, err)
+		return fmt.Errorf("no broker answers at %s: %w; %s", seeds, err, advice(err))
 	}
 	if cl.cluster.ClusterID == nil || len(cl.cluster.Brokers) == 0 {
 		return fmt.Errorf("%s names no cluster or no brokers; is it Varve?", seeds)
