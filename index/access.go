@@ -1,6 +1,7 @@
 package index
 
 import (
+	"errors"
 	"net/netip"
 	"slices"
 	"strings"
@@ -33,18 +34,31 @@ func (s *Subject) Code(c *codec.Codec) {
 }
 
 // access arranges the ACLs so that a verdict costs a few look-ups however many
-// there are. A key's user may be Wildcard, and its zero Host stands for any.
-type access map[accessKey]*patterns
+// there are.
+type access struct {
+	byKey  map[accessKey]*patterns
+	widths census // of the keys' networks, in bits
+}
 
 type accessKey struct {
-	Subject
-	kind ResourceType
+	user    string       // or Wildcard
+	network netip.Prefix // zero for any host
+	kind    ResourceType
+}
+
+// census counts how often each number occurs.
+type census map[int]int
+
+func (c census) count(n, step int) {
+	if c[n] += step; c[n] == 0 {
+		delete(c, n)
+	}
 }
 
 // patterns is the ACLs of one accessKey, by name.
 type patterns struct {
 	literal, prefixed map[string][]effect
-	lengths           map[int]int // counts the prefixed ones by their name's length
+	lengths           census // of the prefixes
 }
 
 // effect is what some ACLs allow and deny.
@@ -73,21 +87,36 @@ func (e *effect) add(others []effect) {
 	}
 }
 
-func plainHost(host netip.Addr) netip.Addr { return host.Unmap().WithZone("") }
+// ParseHosts reads an ACL's host: an address, a network such as 10.0.0.0/8, or
+// Wildcard, for which it gives the zero Prefix.
+func ParseHosts(text string) (netip.Prefix, error) {
+	if text == Wildcard {
+		return netip.Prefix{}, nil
+	}
+	if strings.Contains(text, "/") {
+		network, err := netip.ParsePrefix(text)
+		if err == nil && network.Addr().Is4In6() {
+			err = errors.New("write an IPv4 network in IPv4's notation")
+		}
+		return network.Masked(), err
+	}
+	host, err := netip.ParseAddr(text)
+	return netip.PrefixFrom(host.Unmap(), host.Unmap().BitLen()), err
+}
 
 // set enters or removes an ACL. As in Kafka, one for a principal that is no user,
 // or for a host that is no address, applies to nobody.
 func (a access) set(acl ACL, present bool) {
 	user, isUser := strings.CutPrefix(acl.Principal, UserPrefix)
-	host, err := netip.ParseAddr(acl.Host)
-	if !isUser || err != nil && acl.Host != Wildcard {
+	network, err := ParseHosts(acl.Host)
+	if !isUser || err != nil {
 		return
 	}
-	key := accessKey{Subject{user, plainHost(host)}, acl.Type}
-	p := a[key]
+	key := accessKey{user, network, acl.Type}
+	p := a.byKey[key]
 	if p == nil {
-		p = &patterns{literal: map[string][]effect{}, prefixed: map[string][]effect{}, lengths: map[int]int{}}
-		a[key] = p
+		p = &patterns{literal: map[string][]effect{}, prefixed: map[string][]effect{}, lengths: census{}}
+		a.byKey[key] = p
 	}
 	byName, step := p.literal, 1
 	if acl.Prefixed {
@@ -102,32 +131,39 @@ func (a access) set(acl ACL, present bool) {
 	} else {
 		delete(byName, acl.Name)
 	}
-	if n := len(acl.Name); acl.Prefixed {
-		if p.lengths[n] += step; p.lengths[n] == 0 {
-			delete(p.lengths, n)
-		}
+	if acl.Prefixed {
+		p.lengths.count(len(acl.Name), step)
+	}
+	if network.IsValid() {
+		a.widths.count(network.Bits(), step)
 	}
 	if len(p.literal)+len(p.prefixed) == 0 {
-		delete(a, key)
+		delete(a.byKey, key)
 	}
 }
 
-// of gives the patterns that apply to a subject; some may be nil.
-func (a access) of(who Subject, kind ResourceType) [4]*patterns {
-	host := plainHost(who.Host)
-	return [...]*patterns{
-		a[accessKey{Subject{who.User, host}, kind}], a[accessKey{Subject{User: who.User}, kind}],
-		a[accessKey{Subject{Wildcard, host}, kind}], a[accessKey{Subject{User: Wildcard}, kind}],
+// of appends the patterns that apply to a subject.
+func (a access) of(all []*patterns, who Subject, kind ResourceType) []*patterns {
+	add := func(network netip.Prefix) {
+		for _, user := range [...]string{who.User, Wildcard} {
+			if p := a.byKey[accessKey{user, network, kind}]; p != nil {
+				all = append(all, p)
+			}
+		}
 	}
+	add(netip.Prefix{})
+	for width := range a.widths {
+		if network, _ := who.Host.Unmap().Prefix(width); network.IsValid() { // or else it is too wide for IPv4
+			add(network)
+		}
+	}
+	return all
 }
 
 // verdict sums up the ACLs for a name or, unless exact, for all names that begin with it.
-func verdict(all [4]*patterns, name string, exact bool) Operations {
+func verdict(all []*patterns, name string, exact bool) Operations {
 	var sum effect
 	for _, p := range all {
-		if p == nil {
-			continue
-		}
 		if sum.add(p.literal[Wildcard]); exact {
 			sum.add(p.literal[name])
 		}
@@ -144,7 +180,7 @@ func verdict(all [4]*patterns, name string, exact bool) Operations {
 func (ix *Index) Allowed(who Subject, r Resource) Operations {
 	ix.mu.RLock()
 	defer ix.mu.RUnlock()
-	return verdict(ix.state.access.of(who, r.Type), r.Name, true)
+	return verdict(ix.state.access.of(make([]*patterns, 0, 4), who, r.Type), r.Name, true)
 }
 
 // AllowsAny reports whether there is any name, in use or not, under which a subject
@@ -152,11 +188,8 @@ func (ix *Index) Allowed(who Subject, r Resource) Operations {
 func (ix *Index) AllowsAny(who Subject, op Operation, kind ResourceType) bool {
 	ix.mu.RLock()
 	defer ix.mu.RUnlock()
-	all := ix.state.access.of(who, kind)
+	all := ix.state.access.of(nil, who, kind)
 	for _, p := range all {
-		if p == nil {
-			continue
-		}
 		for name := range p.literal {
 			if verdict(all, name, name != Wildcard).Has(op) {
 				return true

@@ -118,6 +118,7 @@ func (a *ACL) Code(c *codec.Codec) {
 // Check says why there can be no such ACL, or gives nil.
 func (a ACL) Check() error {
 	var why string
+	_, noHosts := ParseHosts(a.Host)
 	switch {
 	case !a.Type.Known():
 		why = fmt.Sprint("unknown ", a.Type)
@@ -131,6 +132,10 @@ func (a ACL) Check() error {
 		why = fmt.Sprintf("a name, a principal and a host have at most %d bytes each", MaxNameSize)
 	case !strings.Contains(a.Principal, ":"):
 		why = fmt.Sprintf("the principal %q has no type; write %q", a.Principal, UserPrefix+a.Principal)
+	case a.Host == "":
+		why = "there is no host; write * for any"
+	case noHosts != nil && strings.Contains(a.Host, "/"):
+		why = fmt.Sprintf("the host %q is no network such as 10.0.0.0/8 or 2001:db8::/32", a.Host)
 	default:
 		return nil
 	}

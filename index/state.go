@@ -76,7 +76,7 @@ func newState(db database) (*state, error) {
 	s.realm.init(s, 'U')
 
 	s.acls.init(s, 'a')
-	s.access = access{}
+	s.access = access{map[accessKey]*patterns{}, census{}}
 	s.acls.loaded = func(acl ACL, _ *none) { s.access.set(acl, true) }
 
 	s.transactional, s.stagedBy, s.stagersOf = map[int64]Name{}, sets[int64, offsetKey]{}, sets[offsetKey, int64]{}

@@ -38,8 +38,8 @@ func (c *Client) GrowTopics(ctx context.Context, growths []Growth, dryRun bool) 
 	})
 }
 
-func (b *Broker) planGrowth(g Growth) (*index.Topic, error) {
-	t, err := b.findTopic(TopicRef{Name: g.Topic})
+func (c *Client) planGrowth(g Growth) (*index.Topic, error) {
+	t, err := c.findTopic(index.OpAlter, TopicRef{Name: g.Topic})
 	switch {
 	case err != nil:
 		return nil, err
@@ -76,8 +76,8 @@ func (c *Client) AlterTopics(ctx context.Context, alterations []Alteration, dryR
 	return results, c.commitEach(ctx, results, dryRun, func(t *index.Topic) index.Command[*index.Outcome] { return commands[t] })
 }
 
-func (b *Broker) planAlteration(a Alteration) (*index.Topic, *index.AlterSettings, error) {
-	t, err := b.findTopic(TopicRef{Name: a.Topic})
+func (c *Client) planAlteration(a Alteration) (*index.Topic, *index.AlterSettings, error) {
+	t, err := c.findTopic(index.OpAlterConfigs, TopicRef{Name: a.Topic})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -97,8 +97,11 @@ func (b *Broker) planAlteration(a Alteration) (*index.Topic, *index.AlterSetting
 
 // StoredBytes gives the size of a partition's batches, as the local index has
 // it. Finding the topic takes the barrier.
-func (b *Broker) StoredBytes(t *index.Topic, number int32) (int64, error) {
-	bounds, err := b.index.Bounds(t.Partition(number))
+func (c *Client) StoredBytes(t *index.Topic, number int32) (int64, error) {
+	if err := c.Authorize(index.OpDescribe, OfTopic(t.Name)); err != nil {
+		return 0, err
+	}
+	bounds, err := c.index.Bounds(t.Partition(number))
 	return bounds.Bytes, err
 }
 
@@ -116,7 +119,7 @@ func (c *Client) Producers(ctx context.Context, refs []PartitionRef) ([]Producer
 	results := make([]ProducersResult, len(refs))
 	partitions := make([]index.Partition, len(refs))
 	for i, ref := range refs {
-		_, partitions[i], results[i].Err = c.findPartition(ref)
+		_, partitions[i], results[i].Err = c.findPartition(index.OpRead, ref)
 	}
 	found := c.index.Producers(partitions)
 	for i, p := range partitions {

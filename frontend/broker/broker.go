@@ -87,6 +87,7 @@ type Client struct {
 	fetching *fetchSet        // nil before the first fetch
 	arrived  journal.Position // zero unless the listener calls NoteArrival
 	cursors  cursors          // of Consume
+	verdicts verdicts
 }
 
 // Connect admits a connection, or says why the frontend is not ready. The
@@ -130,13 +131,14 @@ type PartitionRef struct {
 	Number int32
 }
 
-// findTopic looks in the local index only.
-func (b *Broker) findTopic(ref TopicRef) (*index.Topic, error) {
-	var t *index.Topic
-	if ref.Name != "" {
-		t = b.index.Topic(ref.Name)
-	} else {
-		t = b.index.TopicByUUID(ref.UUID)
+// findTopic looks in the local index only, for a topic on which the client has a
+// permission. A name is judged first, so a refusal does not tell whether it is in use.
+func (c *Client) findTopic(op index.Operation, ref TopicRef) (*index.Topic, error) {
+	t, name := c.lookUp(ref)
+	if name != "" {
+		if err := c.authorizeTopic(op, ref, name); err != nil {
+			return nil, err
+		}
 	}
 	if t == nil {
 		return nil, index.ErrUnknownTopic
@@ -144,9 +146,20 @@ func (b *Broker) findTopic(ref TopicRef) (*index.Topic, error) {
 	return t, nil
 }
 
-// findPartition looks in the local index only.
-func (b *Broker) findPartition(ref PartitionRef) (*index.Topic, index.Partition, error) {
-	t, err := b.findTopic(ref.Topic)
+// lookUp gives a topic, or nil, and its name if that is known. It judges nothing.
+func (b *Broker) lookUp(ref TopicRef) (t *index.Topic, name string) {
+	if ref.Name != "" {
+		return b.index.Topic(ref.Name), ref.Name
+	}
+	if t = b.index.TopicByUUID(ref.UUID); t != nil {
+		name = t.Name
+	}
+	return t, name
+}
+
+// findPartition is findTopic for a partition.
+func (c *Client) findPartition(op index.Operation, ref PartitionRef) (*index.Topic, index.Partition, error) {
+	t, err := c.findTopic(op, ref.Topic)
 	if err != nil {
 		return nil, index.Partition{}, err
 	}
@@ -156,15 +169,17 @@ func (b *Broker) findPartition(ref PartitionRef) (*index.Topic, index.Partition,
 	return t, t.Partition(ref.Number), nil
 }
 
-func (b *Broker) isUnknown(ref PartitionRef) bool {
-	_, _, err := b.findPartition(ref)
-	return err != nil
+// inDoubt reports whether a barrier could change what findPartition gives.
+func (c *Client) inDoubt(op index.Operation, ref PartitionRef) bool {
+	_, _, err := c.findPartition(op, ref)
+	return mayBeLag(err)
 }
 
 // mayBeLag reports whether an answer could be due to a local index that is
 // behind. Such an answer is given only after a barrier.
 func mayBeLag(err error) bool {
-	return errors.Is(err, index.ErrUnknownTopic) || errors.Is(err, index.ErrUnknownPartition) || errors.Is(err, index.ErrOffsetOutOfRange)
+	return err != nil && (errors.Is(err, index.ErrUnknownTopic) || errors.Is(err, index.ErrUnknownPartition) || errors.Is(err, index.ErrOffsetOutOfRange) ||
+		errors.Is(err, index.ErrUnknownProducer) || errors.Is(err, ErrForbidden))
 }
 
 func newUUID() (id [16]byte) {

@@ -130,12 +130,13 @@ func (c *Client) Acknowledge(ctx context.Context, group string, at Position) *Co
 	return c.CommitOffsets(ctx, Committer{Group: group, Epoch: -1}, []GroupOffset{{Partition: at.Partition, Offset: at.Offset + 1, LeaderEpoch: -1}})
 }
 
-func (b *Broker) findBounds(ref PartitionRef) (index.Partition, index.Bounds, error) {
-	_, partition, err := b.findPartition(ref)
+// findBounds is for a client that may read the partition.
+func (c *Client) findBounds(ref PartitionRef) (index.Partition, index.Bounds, error) {
+	_, partition, err := c.findPartition(index.OpRead, ref)
 	if err != nil {
 		return partition, index.Bounds{}, err
 	}
-	bounds, err := b.index.Bounds(partition)
+	bounds, err := c.index.Bounds(partition)
 	return partition, bounds, err
 }
 

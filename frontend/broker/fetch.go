@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -92,7 +93,7 @@ func (c *Client) fetchInto(ctx context.Context, set *fetchSet, current bool, req
 		answered = set.replace(request.Partitions)
 	}
 	for {
-		f := fetch{Broker: c.Broker, FetchRequest: request, set: set}
+		f := fetch{Client: c, FetchRequest: request, set: set}
 		f.begin()
 		f.await(ctx)
 		if current || !f.mayBeLag {
@@ -118,7 +119,7 @@ func (c *Client) fetchInto(ctx context.Context, set *fetchSet, current bool, req
 // fetch is one attempt at an answer. It keeps totals, so that waking for one
 // partition never means looking at the others.
 type fetch struct {
-	*Broker
+	*Client
 	FetchRequest
 	set *fetchSet
 
@@ -176,7 +177,7 @@ func (f *fetch) awaitsBucket() bool { return f.bytes == 0 && f.loading > 0 }
 // missing or deleted may have been made since.
 func (f *fetch) start(e *entry) {
 	e.answer, e.next, e.loading = Fetched{Partition: e.Partition}, index.Offset(e.Offset), false
-	_, partition, err := f.findPartition(e.Partition)
+	topic, partition, err := f.findPartition(index.OpRead, e.Partition)
 	if err == nil {
 		err = e.Refusal
 	}
@@ -184,6 +185,7 @@ func (f *fetch) start(e *entry) {
 		f.fail(e, err)
 		return
 	}
+	e.topic = topic.Name
 	f.set.bind(e, partition)
 	f.read(e)
 }
@@ -212,7 +214,8 @@ func (f *fetch) read(e *entry) {
 	f.bytes += len(got.Batches) - len(answer.Batches)
 	answer.Batches, answer.LogStart, answer.HighWatermark = got.Batches, int64(got.Bounds.Start), int64(got.Bounds.Next)
 	answer.Stable, answer.Aborts = int64(got.Bounds.Stable), got.Aborts
-	if err != nil {
+	// Judging after the read keeps back whatever was written since a revocation.
+	if err = cmp.Or(f.authorizeTopic(index.OpRead, e.Partition.Topic, e.topic), err); err != nil {
 		f.fail(e, err)
 		return
 	}

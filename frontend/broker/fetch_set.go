@@ -34,6 +34,7 @@ type fetchSet struct {
 type entry struct {
 	FetchPartition
 	partition index.Partition // valid while byPartition leads here
+	topic     string          // its name
 	queued    bool
 	named     bool // by the full fetch that is being entered
 	// owed is set if the last fetch left it out or short for the sake of others.

@@ -1,14 +1,12 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"varve/frontend/coordinator"
 	"varve/index"
 	"varve/storage/journal"
 )
@@ -30,20 +28,6 @@ var (
 	// ErrOffsetMetadataTooLarge means that an offset came with too long a note.
 	ErrOffsetMetadataTooLarge = fmt.Errorf("an offset's metadata has at most %d bytes", maxOffsetMetadata)
 )
-
-// AskAsMember serves a request of one of Kafka's group protocols.
-func (c *Client) AskAsMember(ctx context.Context, from coordinator.Caller, req kmsg.Request) (kmsg.Response, error) {
-	return c.cfg.Coordinator.Ask(ctx, from, req)
-}
-
-// AskAboutGroups serves a request that lists, describes or deletes groups or
-// offsets, reflecting all that was acknowledged before.
-func (c *Client) AskAboutGroups(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
-	if err := c.journal.Barrier(ctx); err != nil {
-		return nil, err
-	}
-	return c.cfg.Coordinator.Ask(ctx, coordinator.Caller{}, req)
-}
 
 // Committer is who commits or reads a group's offsets. A negative Epoch is
 // someone outside the group.
@@ -94,17 +78,21 @@ func (c *Client) CommitOffsets(ctx context.Context, who Committer, offsets []Gro
 // StageOffsets is CommitOffsets for offsets that take effect with a transaction.
 // With enlists, they add their group to it (KIP-890).
 func (c *Client) StageOffsets(ctx context.Context, in Transactor, enlists bool, who Committer, offsets []GroupOffset) *Committing {
-	t, refused := c.receive(in)
+	t, refused, err := c.receive(ctx, in)
+	if err != nil {
+		return &Committing{err: err}
+	}
 	return c.submitOffsets(ctx, index.CommitOffsets{Seen: t.Seen, Mode: modeOf(enlists), Transaction: t.Name, Producer: t.Producer}, refused, who, offsets)
 }
 
 func (c *Client) submitOffsets(ctx context.Context, command index.CommitOffsets, refused error, who Committer, offsets []GroupOffset) *Committing {
 	committing := &Committing{results: make([]error, len(offsets))}
-	if command.Serial = c.commits.Add(1); refused == nil {
-		command.Committer, refused = who.stored()
-	}
-	if slices.ContainsFunc(offsets, func(o GroupOffset) bool { return c.isUnknown(o.Partition) }) {
+	command.Serial = c.commits.Add(1)
+	if mayBeLag(c.Authorize(index.OpRead, OfGroup(who.Group))) || slices.ContainsFunc(offsets, func(o GroupOffset) bool { return c.inDoubt(index.OpRead, o.Partition) }) {
 		committing.err = c.journal.Barrier(ctx)
+	}
+	if refused = cmp.Or(refused, c.Authorize(index.OpRead, OfGroup(who.Group))); refused == nil {
+		command.Committer, refused = who.stored()
 	}
 	var session *journal.Session
 	if committing.err == nil {
@@ -115,8 +103,10 @@ func (c *Client) submitOffsets(ctx context.Context, command index.CommitOffsets,
 	}
 
 	for i, o := range offsets {
-		_, partition, err := c.findPartition(o.Partition)
-		if err == nil && len(o.Metadata) > maxOffsetMetadata {
+		_, partition, err := c.findPartition(index.OpRead, o.Partition)
+		if errors.Is(refused, ErrForbidden) {
+			err = nil // That says all.
+		} else if err == nil && len(o.Metadata) > maxOffsetMetadata {
 			err = ErrOffsetMetadataTooLarge
 		}
 		if committing.results[i] = errors.Join(refused, err); committing.results[i] == nil {
@@ -169,7 +159,7 @@ func (c *Client) FetchOffsets(ctx context.Context, queries []OffsetsQuery) ([]Gr
 	answers, size := make([]GroupOffsets, len(queries)), 0
 	for i, q := range queries {
 		who, err := q.stored()
-		if err == nil {
+		if err = cmp.Or(c.Authorize(index.OpDescribe, OfGroup(q.Group)), err); err == nil {
 			err = c.cfg.Coordinator.Index().JudgeReader(who)
 		}
 		if answers[i].Err = err; err == nil {
@@ -185,18 +175,18 @@ func (c *Client) FetchOffsets(ctx context.Context, queries []OffsetsQuery) ([]Gr
 	return answers, nil
 }
 
-func (b *Broker) groupOffsets(q OffsetsQuery) (offsets []GroupOffset) {
-	groups := b.cfg.Coordinator.Index()
+func (c *Client) groupOffsets(q OffsetsQuery) (offsets []GroupOffset) {
+	groups := c.cfg.Coordinator.Index()
 	if q.All {
 		for _, o := range groups.Offsets(q.Group) {
-			if o.Topic.Name != "" {
+			if o.Topic.Name != "" && c.May(index.OpDescribe, OfTopic(o.Topic.Name)) {
 				q.Partitions = append(q.Partitions, PartitionRef{TopicRef{o.Topic.Name, o.Topic.UUID}, o.Partition.Number})
 			}
 		}
 	}
 	for _, ref := range q.Partitions {
 		offset := GroupOffset{Partition: ref, Offset: -1, LeaderEpoch: -1}
-		_, partition, err := b.findPartition(ref)
+		_, partition, err := c.findPartition(index.OpDescribe, ref)
 		if err == nil && q.Stable && groups.Unstable(q.Group, partition) {
 			err = ErrUnstableOffset
 		}

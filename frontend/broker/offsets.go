@@ -64,13 +64,13 @@ func (c *Client) ListOffsets(ctx context.Context, queries []OffsetQuery) ([]Foun
 	return found, seeks.Wait()
 }
 
-func (b *Broker) findOffset(ctx context.Context, q OffsetQuery) (FoundOffset, error) {
-	_, p, err := b.findPartition(q.Partition)
+func (c *Client) findOffset(ctx context.Context, q OffsetQuery) (FoundOffset, error) {
+	_, p, err := c.findPartition(index.OpDescribe, q.Partition)
 	if err != nil {
 		return notFound, err
 	}
 	for {
-		bounds, err := b.index.Bounds(p)
+		bounds, err := c.index.Bounds(p)
 		var found FoundOffset
 		if q.Committed {
 			bounds.Next = bounds.Stable
@@ -82,9 +82,9 @@ func (b *Broker) findOffset(ctx context.Context, q OffsetQuery) (FoundOffset, er
 		case q.Time == Earliest:
 			found = FoundOffset{Offset: int64(bounds.Start), Timestamp: -1}
 		case q.Time == MaxTimestamp:
-			found, err = b.findNewest(ctx, p, bounds.Start)
+			found, err = c.findNewest(ctx, p, bounds.Start)
 		default:
-			found, err = b.findTime(ctx, p, bounds.Start, q.Time)
+			found, err = c.findTime(ctx, p, bounds.Start, q.Time)
 		}
 		if q.Committed && q.Time != Latest && q.Time != Earliest && found.Offset >= int64(bounds.Stable) {
 			found = notFound
@@ -175,7 +175,7 @@ func (c *Client) DeleteRecords(ctx context.Context, cuts []Cut) ([]FoundOffset, 
 	var known []index.Cut
 	var slots []int
 	for i, cut := range cuts {
-		topic, p, err := c.findPartition(cut.Partition)
+		topic, p, err := c.findPartition(index.OpDelete, cut.Partition)
 		if err == nil && topic.Policy.OnlyCompacts() {
 			err = ErrOnlyCompacted
 		}

@@ -1,10 +1,13 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
 
+	"varve/index"
+	"varve/protocol/batch"
 	"varve/storage/journal"
 	"varve/tiering"
 )
@@ -49,7 +52,9 @@ func (c *Client) Produce(ctx context.Context, records []Records) *Produced {
 		return p
 	}
 	seen := c.arrival()
-	if slices.ContainsFunc(records, func(r Records) bool { return c.isUnknown(r.Partition) }) {
+	if slices.ContainsFunc(records, func(r Records) bool {
+		return c.inDoubt(index.OpWrite, r.Partition) || mayBeLag(c.authorizeTransactional(r.Batch))
+	}) {
 		p.err = c.journal.Barrier(ctx)
 	}
 	if p.err == nil && c.writer == nil {
@@ -72,8 +77,8 @@ func (c *Client) Produce(ctx context.Context, records []Records) *Produced {
 }
 
 func (c *Client) accept(r Records, seen journal.Position) (tiering.Append, error) {
-	topic, partition, err := c.findPartition(r.Partition)
-	if err != nil {
+	topic, partition, err := c.findPartition(index.OpWrite, r.Partition)
+	if err = cmp.Or(c.authorizeTransactional(r.Batch), err); err != nil {
 		return tiering.Append{}, err
 	}
 	b, err := admitBatch(r.Batch, topic.Policy)
@@ -82,6 +87,22 @@ func (c *Client) accept(r Records, seen journal.Position) (tiering.Append, error
 		accepted.Mode, accepted.Seen = modeOf(r.Enlists), seen
 	}
 	return accepted, err
+}
+
+// authorizeTransactional judges a transactional batch by the id that its producer
+// really holds: that is the transaction it would join, whatever the request says.
+func (c *Client) authorizeTransactional(records []byte) error {
+	if _, restricted := c.subject(); !restricted {
+		return nil
+	}
+	if b, _, err := batch.Next(records); err == nil && b.Transactional() { // admitBatch refuses what is unreadable
+		id := c.index.TransactionalIDOf(b.ProducerID())
+		if id == "" {
+			return index.ErrUnknownProducer // Left to apply, it could have become someone's.
+		}
+		return c.authorizeUnnamed(index.OpWrite, OfTransaction(string(id)))
+	}
+	return nil
 }
 
 // Wait gives one answer for each of the Records, once they are in shared storage
@@ -106,9 +127,22 @@ func (p *Produced) Wait() ([]Appended, error) {
 	return p.results, p.err
 }
 
-// NewProducerID gives an id for an idempotent producer, whose epoch is zero. An
-// incarnation is never reused, so the id needs no entry in the journal.
-func (c *Client) NewProducerID(ctx context.Context) (int64, error) {
+// InitIdempotence gives an id to a producer that has no transactions.
+func (c *Client) InitIdempotence(ctx context.Context) (Grant, error) {
+	if mayBeLag(c.authorizeIdempotence()) {
+		if err := c.journal.Barrier(ctx); err != nil {
+			return Grant{}, err
+		}
+	}
+	if refused := c.authorizeIdempotence(); refused != nil {
+		return Grant{index.NoProducer, refused}, nil
+	}
+	id, err := c.newProducerID(ctx)
+	return Grant{Producer: index.ProducerRef{ID: id}}, err
+}
+
+// newProducerID needs no entry in the journal, since an incarnation is never reused.
+func (c *Client) newProducerID(ctx context.Context) (int64, error) {
 	if c.journal.ReadOnly() {
 		// Clients retry a refusal here, or hide its reason; that of a produce they
 		// show. No incarnation is zero, so this is no other frontend's id.

@@ -70,16 +70,16 @@ func (c *Client) Publish(ctx context.Context, topic string, records []NewRecord)
 
 // topicFor takes a barrier only if the local index lacks the topic or a partition.
 func (c *Client) topicFor(ctx context.Context, name string, records []NewRecord) (TopicResult, error) {
-	t, err := c.findTopic(TopicRef{Name: name})
+	t, err := c.findTopic(index.OpWrite, TopicRef{Name: name})
 	if err == nil && !slices.ContainsFunc(records, func(r NewRecord) bool { return r.Partition >= t.Partitions }) {
 		return TopicResult{Topic: t}, nil
 	}
-	found, err := c.Topics(ctx, []TopicRef{{Name: name}}, true)
+	found, err := c.topics(ctx, index.OpWrite, []TopicRef{{Name: name}}, true)
 	if err != nil {
 		return TopicResult{}, err
 	}
 	if found[0].Err == nil { // One that was just made is only the plan for it, with no policy.
-		found[0].Topic, found[0].Err = c.findTopic(TopicRef{Name: name})
+		found[0].Topic, found[0].Err = c.findTopic(index.OpWrite, TopicRef{Name: name})
 	}
 	return found[0], nil
 }

@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 
+	"varve/index"
 	"varve/tiering"
 )
 
@@ -32,7 +33,7 @@ func (c *Client) Storage(ctx context.Context, refs []PartitionRef) ([]StorageRes
 	limit := min(max(stretchBudget/max(len(refs), 1), minStretches), maxStretches)
 	results := make([]StorageResult, len(refs))
 	for i, ref := range refs {
-		_, p, err := c.findPartition(ref)
+		_, p, err := c.findPartition(index.OpDescribe, ref)
 		if err == nil {
 			results[i].Stretches, err = placement.Of(p, limit)
 		}

@@ -1,10 +1,12 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 
 	"varve/index"
 )
@@ -24,17 +26,26 @@ type TopicResult struct {
 	Err   error
 }
 
-// AllTopics lists every topic, by name.
+// AllTopics lists every topic that the client may describe, by name.
 func (c *Client) AllTopics(ctx context.Context) ([]*index.Topic, error) {
 	if err := c.journal.Barrier(ctx); err != nil {
 		return nil, err
 	}
-	return c.index.Topics(), nil
+	return slices.DeleteFunc(c.index.Topics(), func(t *index.Topic) bool { return !c.May(index.OpDescribe, OfTopic(t.Name)) }), nil
 }
 
 // Topics finds each topic. If create is set, and the frontend allows it, it
 // first makes those that are missing and were given by name.
 func (c *Client) Topics(ctx context.Context, refs []TopicRef, create bool) ([]TopicResult, error) {
+	return c.topics(ctx, index.OpDescribe, refs, create)
+}
+
+// TopicSettings is Topics for a caller who will show their settings.
+func (c *Client) TopicSettings(ctx context.Context, refs []TopicRef) ([]TopicResult, error) {
+	return c.topics(ctx, index.OpDescribeConfigs, refs, false)
+}
+
+func (c *Client) topics(ctx context.Context, op index.Operation, refs []TopicRef, create bool) ([]TopicResult, error) {
 	if len(refs) == 0 {
 		return nil, nil
 	}
@@ -45,8 +56,8 @@ func (c *Client) Topics(ctx context.Context, refs []TopicRef, create bool) ([]To
 	var missing []TopicSpec
 	var slots []int
 	for i, ref := range refs {
-		results[i].Topic, results[i].Err = c.findTopic(ref)
-		if results[i].Err == nil || ref.UUID != [16]byte{} && ref.Name == "" {
+		results[i].Topic, results[i].Err = c.findTopic(op, ref)
+		if !errors.Is(results[i].Err, index.ErrUnknownTopic) || ref.UUID != [16]byte{} && ref.Name == "" {
 			continue
 		}
 		if err := checkTopicName(ref.Name); err != nil {
@@ -58,7 +69,7 @@ func (c *Client) Topics(ctx context.Context, refs []TopicRef, create bool) ([]To
 	created, err := c.createTopics(ctx, missing, false)
 	for i, result := range created {
 		if errors.Is(result.Err, index.ErrTopicExists) {
-			result.Topic, result.Err = c.findTopic(refs[slots[i]])
+			result.Topic, result.Err = c.findTopic(op, refs[slots[i]])
 		}
 		results[slots[i]] = result
 	}
@@ -91,15 +102,15 @@ func (c *Client) createTopics(ctx context.Context, specs []TopicSpec, dryRun boo
 	return results, c.commitEach(ctx, results, dryRun, func(t *index.Topic) index.Command[*index.Outcome] { return &index.CreateTopic{Topic: *t} })
 }
 
-func (b *Broker) planTopic(spec TopicSpec) (*index.Topic, error) {
-	if err := checkTopicName(spec.Name); err != nil {
+func (c *Client) planTopic(spec TopicSpec) (*index.Topic, error) {
+	if err := cmp.Or(c.authorizeWide(index.OpCreate, TopicRef{Name: spec.Name}, spec.Name), checkTopicName(spec.Name)); err != nil {
 		return nil, err
 	}
-	if b.index.Topic(spec.Name) != nil {
+	if c.index.Topic(spec.Name) != nil {
 		return nil, index.ErrTopicExists
 	}
 	if spec.Partitions == DefaultPartitions {
-		spec.Partitions = b.cfg.DefaultPartitions
+		spec.Partitions = c.cfg.DefaultPartitions
 	}
 	if spec.Partitions < 1 || spec.Partitions > index.MaxPartitions {
 		return nil, fmt.Errorf("%w: got %d, want 1 to %d", ErrInvalidPartitions, spec.Partitions, index.MaxPartitions)
@@ -120,11 +131,29 @@ func checkTopicName(name string) error {
 
 // DeleteTopics deletes topics, and gives each as it was.
 func (c *Client) DeleteTopics(ctx context.Context, refs []TopicRef) ([]TopicResult, error) {
-	results, err := c.Topics(ctx, refs, false)
-	if err != nil {
+	if err := c.journal.Barrier(ctx); err != nil {
 		return nil, err
 	}
+	results := make([]TopicResult, len(refs))
+	for i, ref := range refs {
+		results[i].Topic, results[i].Err = c.planDeletion(ref)
+	}
 	return results, c.commitEach(ctx, results, false, func(t *index.Topic) index.Command[*index.Outcome] { return &index.DeleteTopic{ID: t.ID} })
+}
+
+// planDeletion tells whoever may describe a name that it is not in use.
+func (c *Client) planDeletion(ref TopicRef) (*index.Topic, error) {
+	t, name := c.lookUp(ref)
+	if ref.Name == "" && ref.UUID != [16]byte{} && t == nil {
+		return nil, index.ErrUnknownTopic
+	}
+	if err := c.authorizeWide(index.OpDelete, ref, name); err != nil && (t != nil || !c.May(index.OpDescribe, OfTopic(name))) {
+		return nil, err
+	}
+	if t == nil {
+		return nil, cmp.Or(checkTopicName(name), error(index.ErrUnknownTopic))
+	}
+	return t, nil
 }
 
 // commitEach proposes a command for each topic that has no error yet, all at

@@ -1,7 +1,9 @@
 package broker
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -45,16 +47,24 @@ func (c *Client) arrival() journal.Position {
 	return c.journal.Position()
 }
 
-func (c *Client) receive(who Transactor) (index.Transactor, error) {
-	if who.ID == "" || len(who.ID) > index.MaxNameSize {
-		return index.Transactor{}, ErrInvalidTransactionalID
+// receive begins each request that changes a transaction.
+func (c *Client) receive(ctx context.Context, who Transactor) (t index.Transactor, refused, err error) {
+	t = index.Transactor{Name: index.Name(who.ID), Producer: who.Producer, Seen: c.arrival()}
+	if err := c.CatchUp(ctx, index.OpWrite, OfTransaction(who.ID)); err != nil {
+		return t, nil, err
 	}
-	return index.Transactor{Name: index.Name(who.ID), Producer: who.Producer, Seen: c.arrival()}, c.checkWritable()
+	if who.ID == "" || len(who.ID) > index.MaxNameSize {
+		refused = ErrInvalidTransactionalID
+	}
+	return t, cmp.Or(c.Authorize(index.OpWrite, OfTransaction(who.ID)), refused, c.checkWritable()), nil
 }
 
 // InitTransactions gives a transactional id to a producer, fencing any other.
 func (c *Client) InitTransactions(ctx context.Context, who Transactor, timeout time.Duration) (Grant, error) {
-	transactor, refused := c.receive(who)
+	transactor, refused, err := c.receive(ctx, who)
+	if err != nil {
+		return Grant{}, err
+	}
 	if refused == nil && (timeout <= 0 || timeout > MaxTransactionTimeout) {
 		refused = ErrTransactionTimeout
 	}
@@ -66,7 +76,10 @@ func (c *Client) InitTransactions(ctx context.Context, who Transactor, timeout t
 // EndTransaction commits or aborts, in one command. With newEpoch the producer
 // goes on in the epoch that is granted.
 func (c *Client) EndTransaction(ctx context.Context, who Transactor, commit, newEpoch bool) (Grant, error) {
-	transactor, refused := c.receive(who)
+	transactor, refused, err := c.receive(ctx, who)
+	if err != nil {
+		return Grant{}, err
+	}
 	return c.grant(ctx, refused, newEpoch && who.Producer.IsLast(), func(spare int64) index.Command[*index.Granted] {
 		return &index.EndTransaction{Transactor: transactor, Commit: commit, NewEpoch: newEpoch, Spare: spare}
 	})
@@ -80,7 +93,7 @@ func (c *Client) grant(ctx context.Context, refused error, needsSpare bool, comm
 	}
 	spare := index.NoProducer.ID
 	if needsSpare {
-		if spare, err = c.NewProducerID(ctx); err != nil {
+		if spare, err = c.newProducerID(ctx); err != nil {
 			return Grant{}, err
 		}
 	}
@@ -94,22 +107,28 @@ func (c *Client) grant(ctx context.Context, refused error, needsSpare bool, comm
 // Enlisted answers a request to add to a transaction.
 type Enlisted struct {
 	Err error
-	// Missing, if any partition does not exist, says so for each of them; nothing
-	// is added then.
+	// Missing, if any partition does not exist or may not be written, says so for
+	// each of them; nothing is added then.
 	Missing []error
 }
 
 // EnlistPartitions adds partitions to a transaction, which it begins if need be.
 func (c *Client) EnlistPartitions(ctx context.Context, who Transactor, refs []PartitionRef) (Enlisted, error) {
-	transactor, refused := c.receive(who)
-	if slices.ContainsFunc(refs, c.isUnknown) {
+	transactor, refused, err := c.receive(ctx, who)
+	if err != nil {
+		return Enlisted{}, err
+	}
+	if errors.Is(refused, ErrForbidden) {
+		return Enlisted{Err: refused}, nil
+	}
+	if slices.ContainsFunc(refs, func(ref PartitionRef) bool { return c.inDoubt(index.OpWrite, ref) }) {
 		if err := c.journal.Barrier(ctx); err != nil {
 			return Enlisted{}, err
 		}
 	}
 	partitions, missing := make([]index.Partition, len(refs)), make([]error, len(refs))
 	for i, ref := range refs {
-		_, partitions[i], missing[i] = c.findPartition(ref)
+		_, partitions[i], missing[i] = c.findPartition(index.OpWrite, ref)
 	}
 	if slices.ContainsFunc(missing, func(err error) bool { return err != nil }) {
 		return Enlisted{Missing: missing}, nil
@@ -130,8 +149,14 @@ func (c *Client) EnlistPartitions(ctx context.Context, who Transactor, refs []Pa
 
 // EnlistGroup lets a transaction, which it begins if need be, commit a group's offsets.
 func (c *Client) EnlistGroup(ctx context.Context, who Transactor, group string) (Enlisted, error) {
-	transactor, refused := c.receive(who)
-	if refused == nil && len(group) > index.MaxNameSize {
+	transactor, refused, err := c.receive(ctx, who)
+	if err != nil {
+		return Enlisted{}, err
+	}
+	if err := c.CatchUp(ctx, index.OpRead, OfGroup(group)); err != nil {
+		return Enlisted{}, err
+	}
+	if refused = cmp.Or(refused, c.Authorize(index.OpRead, OfGroup(group))); refused == nil && len(group) > index.MaxNameSize {
 		refused = ErrInvalidGroupName
 	}
 	if refused != nil {
@@ -144,36 +169,46 @@ func (c *Client) EnlistGroup(ctx context.Context, who Transactor, group string) 
 	return Enlisted{Err: outcome.Refusal.Err()}, nil
 }
 
-// DescribedTransaction is a transactional id, with a nil Transaction if it is unknown.
+// DescribedTransaction is a transactional id, with a nil Transaction if it is unknown
+// or refused.
 type DescribedTransaction struct {
-	ID string
+	ID  string
+	Err error
 	*index.Transaction
 }
 
-// Transactions describes the given ids or, if there are none, all. It describes each
-// once, or a short request could ask for the same large transaction without end.
+// Transactions describes the given ids or, if there are none, all that the client may. It
+// describes each once, or a short request could ask for the same large transaction without end.
 func (c *Client) Transactions(ctx context.Context, ids []string) ([]DescribedTransaction, error) {
 	if err := c.journal.Barrier(ctx); err != nil {
 		return nil, err
 	}
 	if len(ids) == 0 {
 		for _, name := range c.index.TransactionalIDs() {
-			ids = append(ids, string(name))
+			if c.May(index.OpDescribe, OfTransaction(string(name))) {
+				ids = append(ids, string(name))
+			}
 		}
 	}
 	var described []DescribedTransaction
 	done := map[string]bool{}
 	for _, id := range ids {
-		if !done[id] {
-			done[id], described = true, append(described, DescribedTransaction{id, c.index.Transaction(index.Name(id))})
+		if done[id] {
+			continue
 		}
+		t := DescribedTransaction{ID: id, Err: c.Authorize(index.OpDescribe, OfTransaction(id))}
+		if t.Err == nil {
+			t.Transaction = c.index.Transaction(index.Name(id))
+		}
+		done[id], described = true, append(described, t)
 	}
 	return described, nil
 }
 
-// TopicName gives the name of a topic that the index refers to, if it still exists.
-func (b *Broker) TopicName(id index.TopicID) (string, bool) {
-	if t := b.index.TopicByID(id); t != nil {
+// TopicName gives the name of a topic that the index refers to, if it still exists
+// and the client may describe it.
+func (c *Client) TopicName(id index.TopicID) (string, bool) {
+	if t := c.index.TopicByID(id); t != nil && c.May(index.OpDescribe, OfTopic(t.Name)) {
 		return t.Name, true
 	}
 	return "", false

@@ -1,6 +1,10 @@
 package broker
 
-import "context"
+import (
+	"context"
+
+	"varve/index"
+)
 
 // Visit is Connect for one short request. It takes no seat, since there is no
 // connection to shed, so Shed, Pin and Fetch are not for it. Visitors share their
@@ -36,6 +40,6 @@ func (c *Client) takeCursor(request ConsumeRequest) (taken *cursor, home *cursor
 
 // LocalTopic finds a topic with no barrier, so the answer may lag for a moment.
 func (c *Client) LocalTopic(name string) TopicResult {
-	t, err := c.findTopic(TopicRef{Name: name})
+	t, err := c.findTopic(index.OpDescribe, TopicRef{Name: name})
 	return TopicResult{t, err}
 }

@@ -60,7 +60,10 @@ func (c *Coordinator) Journal() *journal.Journal { return c.cfg.Journal }
 func (c *Coordinator) Index() *index.Index { return c.cfg.Index }
 
 // Caller is the client that a request came from.
-type Caller struct{ ClientID, Host string }
+type Caller struct {
+	ClientID, Host string
+	Subject        index.Subject // zero if no ACL restricts it
+}
 
 // errand is a request on its way to the sequencer.
 type errand struct {
@@ -73,6 +76,7 @@ type errand struct {
 func (e *errand) Code(c *codec.Codec) {
 	codec.String(c, &e.ClientID)
 	codec.String(c, &e.Host)
+	e.Subject.Code(c)
 	codec.Bool(c, &e.Repeated)
 	codec.Int(c, &e.Key)
 	codec.Int(c, &e.Version)

@@ -11,7 +11,7 @@ import (
 
 func FuzzErrand(f *testing.F) {
 	req := &kmsg.HeartbeatRequest{Version: 4, Group: "g", MemberID: "m"}
-	f.Add(codec.Append(nil, &errand{Caller{"client", "/host"}, true, req.Key(), req.Version, req.AppendTo(nil)}))
+	f.Add(codec.Append(nil, &errand{Caller{ClientID: "client", Host: "/host"}, true, req.Key(), req.Version, req.AppendTo(nil)}))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		var first, second errand
 		if codec.Decode(b, &first) != nil {

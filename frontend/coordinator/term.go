@@ -190,8 +190,8 @@ func (t *term) answer(ctx context.Context, e errand, req kmsg.Request) (kmsg.Res
 
 func validName(name string) bool { return name != "" && len(name) <= index.MaxNameSize }
 
-// refuse answers a member's request that no group sees.
-func refuse(req kmsg.Request, err *kerr.Error, why string) kmsg.Response {
+// Refuse answers a member's request that no group sees.
+func Refuse(req kmsg.Request, err *kerr.Error, why string) kmsg.Response {
 	switch req := req.(type) {
 	case *kmsg.JoinGroupRequest:
 		return &kmsg.JoinGroupResponse{ErrorCode: err.Code, Generation: -1, MemberID: req.MemberID}
@@ -211,9 +211,9 @@ func refuse(req kmsg.Request, err *kerr.Error, why string) kmsg.Response {
 // step gives a member's request to its group, and waits for the reply.
 func (t *term) step(ctx context.Context, name string, e errand, req kmsg.Request) (kmsg.Response, error) {
 	if !validName(name) {
-		return refuse(req, kerr.InvalidGroupID, "a group id has 1 to 1,024 bytes"), nil
+		return Refuse(req, kerr.InvalidGroupID, "a group id has 1 to 1,024 bytes"), nil
 	}
-	tooMany := func() kmsg.Response { return refuse(req, kerr.PolicyViolation, index.ErrTooManyGroups.Error()) }
+	tooMany := func() kmsg.Response { return Refuse(req, kerr.PolicyViolation, index.ErrTooManyGroups.Error()) }
 	waiter := make(chan answer, 1)
 	err := t.with(name, func(g *live) {
 		// A group takes memory here from its first join, long before it is saved.
@@ -223,7 +223,7 @@ func (t *term) step(ctx context.Context, name string, e errand, req kmsg.Request
 		}
 		t.lastTicket++
 		t.waiting[t.lastTicket] = waiter
-		t.carryOut(g, g.Step(t.world(), group.Request{Ticket: t.lastTicket, ClientID: e.ClientID, Host: e.Host, Repeated: e.Repeated, Body: req}))
+		t.carryOut(g, g.Step(t.world(), group.Request{Ticket: t.lastTicket, ClientID: e.ClientID, Host: e.Host, Subject: e.Subject, Repeated: e.Repeated, Body: req}))
 	})
 	if err != nil {
 		return nil, err

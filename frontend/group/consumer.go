@@ -203,6 +203,7 @@ func (g *Group) subscribe(m *member, r Request, req *kmsg.ConsumerGroupHeartbeat
 	if req.MemberEpoch == joinEpoch {
 		m.ClientID, m.Host = r.ClientID, r.Host
 	}
+	m.Subject = r.Subject
 	m.Rack, m.Assignor = cmp.Or(value(req.RackID), m.Rack), cmp.Or(value(req.ServerAssignor), m.Assignor)
 	if req.RebalanceTimeoutMillis >= 0 {
 		m.RebalanceTimeout = millis(req.RebalanceTimeoutMillis)
@@ -213,7 +214,8 @@ func (g *Group) subscribe(m *member, r Request, req *kmsg.ConsumerGroupHeartbeat
 	if req.SubscribedTopicRegex != nil {
 		m.Regex, m.pattern = *req.SubscribedTopicRegex, pattern
 	}
-	if !slices.Equal(m.Topics, before.Topics) || m.Regex != before.Regex || m.Assignor != before.Assignor || m.RebalanceTimeout != before.RebalanceTimeout {
+	if !slices.Equal(m.Topics, before.Topics) || m.Regex != before.Regex || m.Assignor != before.Assignor || m.RebalanceTimeout != before.RebalanceTimeout ||
+		m.Subject != before.Subject {
 		g.changed(m)
 		g.stale = true
 	}

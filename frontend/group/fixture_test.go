@@ -39,7 +39,16 @@ func (c *catalog) set(name string, partitions int32) {
 func (c *catalog) Topic(name string) *index.Topic         { return c.topics[name] }
 func (c *catalog) TopicByUUID(uuid [16]byte) *index.Topic { return c.topics[nameOf(uuid)] }
 func (c *catalog) Topics() []*index.Topic                 { return slices.Collect(maps.Values(c.topics)) }
-func (c *catalog) TopicsVersion() uint64                  { return c.version }
+
+// Allowed lets a user describe the topics that begin with its name.
+func (*catalog) Allowed(who index.Subject, r index.Resource) index.Operations {
+	if strings.HasPrefix(r.Name, who.User) {
+		return 1 << index.OpDescribe
+	}
+	return 0
+}
+
+func (c *catalog) TopicsVersion() uint64 { return c.version }
 
 // fixture is a group, its surroundings and what it has saved.
 type fixture struct {

@@ -28,8 +28,9 @@ type Catalog interface {
 	Topic(name string) *index.Topic
 	TopicByUUID(uuid [16]byte) *index.Topic
 	Topics() []*index.Topic
-	// TopicsVersion changes whenever any topic does.
+	// TopicsVersion changes whenever any topic does, or what Allowed gives.
 	TopicsVersion() uint64
+	Allowed(who index.Subject, r index.Resource) index.Operations
 }
 
 // World is all that a group knows of what is outside it.
@@ -47,6 +48,8 @@ type Ticket uint64
 type Request struct {
 	Ticket         Ticket
 	ClientID, Host string
+	// Subject, unless it is zero, is assigned only the topics that it may describe.
+	Subject index.Subject
 	// Repeated means that an earlier copy may have been served and its reply lost,
 	// without the client knowing.
 	Repeated bool

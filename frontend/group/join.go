@@ -57,7 +57,7 @@ func (g *Group) join(r Request, req *kmsg.JoinGroupRequest) kmsg.Response {
 		g.add(m)
 	}
 	changed := isNew || !sameProtocols(m.Protocols, applicant.Protocols)
-	m.ClientID, m.Host, m.Protocols, m.lastHeard = r.ClientID, r.Host, applicant.Protocols, g.Now
+	m.ClientID, m.Host, m.Subject, m.Protocols, m.lastHeard = r.ClientID, r.Host, r.Subject, applicant.Protocols, g.Now
 	m.SessionTimeout, m.RebalanceTimeout = applicant.SessionTimeout, applicant.RebalanceTimeout
 	// A static member's new process may have replaced the last of the consumer protocol.
 	if g.MemberEpochs && !g.downgrade() {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"varve/index"
 	"varve/storage/codec"
 )
 
@@ -15,6 +16,7 @@ import (
 type member struct {
 	ID, Instance                     string
 	ClientID, Host                   string
+	Subject                          index.Subject
 	SessionTimeout, RebalanceTimeout time.Duration
 
 	// Of a classic client.
@@ -45,6 +47,7 @@ func (m *member) Code(c *codec.Codec) {
 	for _, s := range []*string{&m.ClientID, &m.Host, &m.Rack, &m.Regex, &m.Assignor} {
 		codec.String(c, s)
 	}
+	m.Subject.Code(c)
 	codec.Int(c, &m.SessionTimeout)
 	codec.Int(c, &m.RebalanceTimeout)
 	codec.ListOf(c, &m.Protocols, func(c *codec.Codec, p *protocol) {
@@ -72,6 +75,10 @@ func (m *member) size() int {
 }
 
 func (m *member) speaksClassic() bool { return len(m.Protocols) > 0 }
+
+func (m *member) sees(catalog Catalog, topic string) bool {
+	return m.Subject == index.Subject{} || catalog.Allowed(m.Subject, index.Resource{Type: index.TopicResource, Name: topic}).Has(index.OpDescribe)
+}
 
 // metadata gives what the member sent for a protocol, if it supports it.
 func (m *member) metadata(name string) ([]byte, bool) {

@@ -59,7 +59,7 @@ func (g *Group) retarget() {
 	assignor := mostVoted(assignorNames, votes)
 	_, _ = fmt.Fprintln(fingerprint, assignor)
 	for _, d := range demands {
-		_, _ = fmt.Fprintln(fingerprint, d.topic.UUID, d.topic.Partitions)
+		_, _ = fmt.Fprintln(fingerprint, d.topic.UUID, d.topic.Partitions, d.subscribers)
 	}
 	if fingerprint.Sum64() == g.Fingerprint {
 		return
@@ -81,7 +81,8 @@ type demand struct {
 	subscribers []int
 }
 
-// demands resolves the members' subscriptions, in order of topic name.
+// demands resolves the members' subscriptions to the topics that each may describe,
+// in order of name.
 func (g *Group) demands(members []*member) []*demand {
 	byName := map[string]*demand{}
 	matches := map[string][]string{}
@@ -95,6 +96,9 @@ func (g *Group) demands(members []*member) []*demand {
 			}
 		}
 		for _, name := range slices.Concat(m.Topics, matches[m.Regex]) {
+			if !m.sees(g.Catalog, name) {
+				continue
+			}
 			if byName[name] == nil {
 				byName[name] = &demand{topic: g.Catalog.Topic(name)}
 			}

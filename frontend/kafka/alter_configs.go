@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -13,6 +14,18 @@ import (
 type resource struct {
 	kind kmsg.ConfigResourceType
 	name string
+}
+
+// guard is what ACLs call the resource.
+func (r resource) guard() index.Resource {
+	switch r.kind {
+	case kmsg.ConfigResourceTypeTopic:
+		return broker.OfTopic(r.name)
+	case kmsg.ConfigResourceTypeGroupConfig:
+		return broker.OfGroup(r.name)
+	default:
+		return broker.Cluster
+	}
 }
 
 // configEdit is what either of the two altering APIs asks of one resource.
@@ -64,6 +77,9 @@ func (c *call) alter(edits []configEdit, reset, dryRun bool) ([]kmsg.AlterConfig
 	var slots []int
 	for i, e := range edits {
 		changes, err := e.translate()
+		if err != nil { // The broker will not get to judge it.
+			err = cmp.Or(c.client.Authorize(index.OpAlterConfigs, e.guard()), err)
+		}
 		if mentions[e.resource] > 1 {
 			err = fmt.Errorf("%w: the resource is named twice", errRequest)
 		}

@@ -39,8 +39,10 @@ func (c *call) createTopics(req *kmsg.CreateTopicsRequest) (kmsg.Response, error
 		a := kmsg.NewCreateTopicsResponseTopic()
 		a.Topic = t.Topic
 		if a.ErrorCode, a.ErrorMessage = c.explain(result.Err); result.Err == nil {
-			a.TopicID, a.NumPartitions, a.ReplicationFactor = result.Topic.UUID, result.Topic.Partitions, 1
-			a.Configs = createdSettings(result.Topic)
+			a.TopicID = result.Topic.UUID
+			if a.ConfigErrorCode = c.code(c.client.Authorize(index.OpDescribeConfigs, broker.OfTopic(t.Topic))); a.ConfigErrorCode == 0 {
+				a.NumPartitions, a.ReplicationFactor, a.Configs = result.Topic.Partitions, 1, createdSettings(result.Topic)
+			}
 		}
 		resp.Topics = append(resp.Topics, a)
 	}

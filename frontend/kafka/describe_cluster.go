@@ -8,21 +8,10 @@ const (
 	controllerEndpoint = 2
 )
 
-// Every client may do everything: these are all the operations that Kafka has
-// for each kind of resource.
-const (
-	commonOperations = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
-		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
-	clusterOperations = commonOperations | 1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationIdempotentWrite
-	topicOperations   = commonOperations | 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationDelete
-	groupOperations   = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDescribe | 1<<kmsg.ACLOperationDelete |
-		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
-)
-
 // describeCluster answers DescribeCluster with the brokers that Metadata shows.
 //
 //	v1 endpoint type · v2 fenced brokers
-func (c *call) describeCluster(req *kmsg.DescribeClusterRequest) (kmsg.Response, error) {
+func (c *call) describeCluster(req *kmsg.DescribeClusterRequest) (_ kmsg.Response, err error) {
 	resp := req.ResponseKind().(*kmsg.DescribeClusterResponse)
 	switch req.EndpointType {
 	case brokerEndpoint:
@@ -31,12 +20,12 @@ func (c *call) describeCluster(req *kmsg.DescribeClusterRequest) (kmsg.Response,
 			resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: nodeID(i), Host: a.Host, Port: a.Port})
 		}
 		if req.IncludeClusterAuthorizedOperations {
-			resp.ClusterAuthorizedOperations = clusterOperations
+			resp.ClusterAuthorizedOperations, err = c.clusterOperations()
 		}
 	case controllerEndpoint:
 		resp.ErrorCode, resp.ErrorMessage = c.explain(errNoController)
 	default:
 		resp.ErrorCode, resp.ErrorMessage = c.explain(errEndpointType)
 	}
-	return resp, nil
+	return resp, err
 }

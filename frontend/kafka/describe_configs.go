@@ -25,17 +25,20 @@ type (
 func (c *call) describeConfigs(req *kmsg.DescribeConfigsRequest) (kmsg.Response, error) {
 	var asked []kmsg.DescribeConfigsRequestResource
 	var refs []broker.TopicRef
+	var others []index.Resource
 	seen := map[resource]bool{}
 	for _, r := range req.Resources {
 		if key := (resource{r.ResourceType, r.ResourceName}); !seen[key] {
 			asked, seen[key] = append(asked, r), true
 			if r.ResourceType == kmsg.ConfigResourceTypeTopic {
 				refs = append(refs, broker.TopicRef{Name: r.ResourceName})
+			} else {
+				others = append(others, key.guard())
 			}
 		}
 	}
-	topics, err := c.client.Topics(c.link.Context, refs, false)
-	if err != nil {
+	topics, err := c.client.TopicSettings(c.link.Context, refs)
+	if err = cmp.Or(err, c.client.CatchUp(c.link.Context, index.OpDescribeConfigs, others...)); err != nil {
 		return nil, err
 	}
 	resp := &kmsg.DescribeConfigsResponse{Version: req.Version}
@@ -54,6 +57,9 @@ func (c *call) describeConfigs(req *kmsg.DescribeConfigsRequest) (kmsg.Response,
 			if !hasNoSettings(r.ResourceType) {
 				refusal = fmt.Errorf("%w: unknown resource type %d", errRequest, int(r.ResourceType))
 			}
+		}
+		if denied := c.client.Authorize(index.OpDescribeConfigs, resource{r.ResourceType, r.ResourceName}.guard()); denied != nil {
+			a.Configs, refusal = nil, denied
 		}
 		a.ErrorCode, a.ErrorMessage = c.explain(refusal)
 		a.Configs = narrowConfigs(a.Configs, r.ConfigNames, req)

@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"varve/frontend/broker"
+	"varve/index"
 	"varve/protocol/kafkawire"
 )
 
@@ -11,14 +12,17 @@ import (
 const logDir = "bucket"
 
 // describeLogDirs answers DescribeLogDirs. A bucket has no capacity to report.
-// Null topics means all, and partitions that do not exist are left out. A request
-// with kafkawire.StretchesTag also learns which tiers hold each partition.
+// Null topics means all, and partitions that do not exist or are hidden are left out.
+// A request with kafkawire.StretchesTag also learns which tiers hold each partition.
 //
 //	v2 flexible · v4 capacity · v5 cordoning
 func (c *call) describeLogDirs(req *kmsg.DescribeLogDirsRequest) (kmsg.Response, error) {
 	topics, err := c.client.AllTopics(c.link.Context)
 	if err != nil {
 		return nil, err
+	}
+	if refused := c.client.Authorize(index.OpDescribe, broker.Cluster); refused != nil {
+		return &kmsg.DescribeLogDirsResponse{Version: req.Version, ErrorCode: c.code(refused)}, nil
 	}
 	asked := map[broker.PartitionRef]bool{}
 	for _, t := range req.Topics {

@@ -83,8 +83,8 @@ func (c *call) namedOrAllTopics(names []string) (_ []string, topics []broker.Top
 
 func (c *call) topicPage(name string, err error) kmsg.DescribeTopicPartitionsResponseTopic {
 	page := kmsg.NewDescribeTopicPartitionsResponseTopic()
-	if page.Topic, page.ErrorCode = &name, c.code(err); !errors.Is(err, errRequest) {
-		page.AuthorizedOperations = topicOperations
+	if page.Topic, page.ErrorCode = &name, c.code(err); !errors.Is(err, errRequest) && !errors.Is(err, broker.ErrForbidden) {
+		page.AuthorizedOperations = c.operations(broker.OfTopic(name))
 	}
 	return page
 }

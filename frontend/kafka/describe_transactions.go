@@ -25,7 +25,7 @@ func (c *call) describeTransactions(req *kmsg.DescribeTransactionsRequest) (kmsg
 	for _, t := range described {
 		row := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: t.ID}
 		if t.Transaction == nil {
-			row.ErrorCode = c.code(errTransactionalID)
+			row.ErrorCode = c.code(cmp.Or(t.Err, errTransactionalID))
 		} else {
 			row.State, row.TimeoutMillis, row.StartTimestamp = transactionStates[t.State], t.TimeoutMillis, -1
 			if row.ProducerID, row.ProducerEpoch = t.Producer.ID, t.Producer.Epoch; t.State != index.NoTransaction {

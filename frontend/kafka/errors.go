@@ -76,6 +76,10 @@ var errorCodes = []struct {
 	{broker.ErrUnstableOffset, kerr.UnstableOffsetCommit},
 	{broker.ErrOnlyCompacted, kerr.PolicyViolation},
 	{broker.ErrReadOnly, kerr.PolicyViolation},
+	{broker.ErrNoACLs, kerr.SecurityDisabled},
+	{broker.ErrTooManyMatches, kerr.InvalidRequest},
+	{index.ErrInvalidACL, kerr.InvalidRequest},
+	{index.ErrTooManyACLs, kerr.PolicyViolation},
 	{errNoTransactions, kerr.TransactionalIDAuthorizationFailed},
 	{errNotAttempted, kerr.OperationNotAttempted},
 	{errTransactionalID, kerr.TransactionalIDNotFound},
@@ -109,6 +113,10 @@ var errorCodes = []struct {
 func (c *call) code(err error) int16 {
 	if err == nil {
 		return 0
+	}
+	if code := denialCode(err); code != nil {
+		c.counts.failed(code)
+		return code.Code
 	}
 	for _, known := range errorCodes {
 		if errors.Is(err, known.cause) {

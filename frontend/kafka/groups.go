@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"varve/frontend/broker"
 	"varve/frontend/coordinator"
 	"varve/protocol/kafkawire"
 )
@@ -28,24 +29,24 @@ func (c *call) awaitRebalance(req kmsg.Request) (kmsg.Response, error) {
 func (c *call) aboutGroups(req kmsg.Request) (kmsg.Response, error) {
 	resp, err := c.client.AskAboutGroups(c.link.Context, req)
 	if err == nil {
-		addGroupOperations(req, resp)
+		c.addGroupOperations(req, resp)
 	}
 	return resp, err
 }
 
 // addGroupOperations says what the client may do with each group described, if it asked.
-func addGroupOperations(req kmsg.Request, resp kmsg.Response) {
+func (c *call) addGroupOperations(req kmsg.Request, resp kmsg.Response) {
 	switch resp := resp.(type) {
 	case *kmsg.DescribeGroupsResponse:
 		for i, g := range resp.Groups {
 			if g.ErrorCode == 0 && req.(*kmsg.DescribeGroupsRequest).IncludeAuthorizedOperations {
-				resp.Groups[i].AuthorizedOperations = groupOperations
+				resp.Groups[i].AuthorizedOperations = c.operations(broker.OfGroup(g.Group))
 			}
 		}
 	case *kmsg.ConsumerGroupDescribeResponse:
 		for i, g := range resp.Groups {
 			if g.ErrorCode == 0 && req.(*kmsg.ConsumerGroupDescribeRequest).IncludeAuthorizedOperations {
-				resp.Groups[i].AuthorizedOperations = groupOperations
+				resp.Groups[i].AuthorizedOperations = c.operations(broker.OfGroup(g.Group))
 			}
 		}
 	}

@@ -21,7 +21,7 @@ func (c *call) initProducerID(req *kmsg.InitProducerIDRequest) (_ kmsg.Response,
 	case (had.ID == -1) != (had.Epoch == -1):
 		grant = broker.Grant{Producer: index.NoProducer, Err: errRequest}
 	case req.TransactionalID == nil:
-		grant.Producer.ID, err = c.client.NewProducerID(c.link.Context)
+		grant, err = c.client.InitIdempotence(c.link.Context)
 	default:
 		timeout := time.Duration(req.TransactionTimeoutMillis) * time.Millisecond
 		grant, err = c.client.InitTransactions(c.link.Context, broker.Transactor{ID: *req.TransactionalID, Producer: had}, timeout)

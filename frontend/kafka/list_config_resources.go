@@ -5,6 +5,9 @@ import (
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"varve/frontend/broker"
+	"varve/index"
 )
 
 // listConfigResources answers ListConfigResources with the topics and brokers.
@@ -12,6 +15,10 @@ import (
 //	v0 asks only for client metrics subscriptions · v1 chosen types, or all
 func (c *call) listConfigResources(req *kmsg.ListConfigResourcesRequest) (kmsg.Response, error) {
 	resp := &kmsg.ListConfigResourcesResponse{Version: req.Version}
+	if refused, err := c.authorize(index.OpDescribeConfigs, broker.Cluster); refused != nil || err != nil {
+		resp.ErrorCode = c.code(refused)
+		return resp, err
+	}
 	for _, asked := range req.ResourceTypes {
 		if kind := kmsg.ConfigResourceType(asked); kind != kmsg.ConfigResourceTypeTopic && kind != kmsg.ConfigResourceTypeBroker && !hasNoSettings(kind) {
 			resp.ErrorCode = c.code(errVersion)

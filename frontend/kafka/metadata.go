@@ -17,7 +17,10 @@ func (c *call) metadata(req *kmsg.MetadataRequest) (kmsg.Response, error) {
 	resp := req.ResponseKind().(*kmsg.MetadataResponse)
 	resp.ClusterID, resp.ControllerID = new(c.broker.ClusterID()), nodeID(0)
 	if req.IncludeClusterAuthorizedOperations {
-		resp.AuthorizedOperations = clusterOperations
+		var err error
+		if resp.AuthorizedOperations, err = c.clusterOperations(); err != nil {
+			return nil, err
+		}
 	}
 	for i, a := range c.advertise {
 		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: nodeID(i), Host: a.Host, Port: a.Port})
@@ -69,7 +72,7 @@ func (c *call) describeTopic(t *index.Topic, req *kmsg.MetadataRequest) kmsg.Met
 	described := kmsg.NewMetadataResponseTopic()
 	described.Topic, described.TopicID, described.IsInternal = &t.Name, t.UUID, isInternal(t.Name)
 	if req.IncludeTopicAuthorizedOperations {
-		described.AuthorizedOperations = topicOperations
+		described.AuthorizedOperations = c.operations(broker.OfTopic(t.Name))
 	}
 	described.Partitions = make([]kmsg.MetadataResponseTopicPartition, t.Partitions)
 	leaders := make([]int32, t.Partitions)

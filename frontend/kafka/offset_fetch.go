@@ -41,6 +41,9 @@ func (c *call) offsetFetch(req *kmsg.OffsetFetchRequest) (kmsg.Response, error) 
 	if req.Version < 8 {
 		asOnlyGroup(resp)
 	}
+	if req.Version < 2 && resp.ErrorCode != 0 {
+		refuseEach(req, resp)
+	}
 	return resp, nil
 }
 
@@ -51,13 +54,25 @@ func (c *call) offsetsByTopic(offsets []broker.GroupOffset) (topics []kmsg.Offse
 			topics = append(topics, kmsg.OffsetFetchResponseGroupTopic{Topic: ref.Name, TopicID: ref.UUID})
 		}
 		row := kmsg.OffsetFetchResponseGroupTopicPartition{Partition: o.Partition.Number, Offset: o.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: &o.Metadata}
-		if err := byID(o.Err, ref.UUID); errors.Is(err, errTopicID) || errors.Is(err, broker.ErrUnstableOffset) {
+		if err := byID(o.Err, ref.UUID); errors.Is(err, errTopicID) || errors.Is(err, broker.ErrUnstableOffset) || errors.Is(err, broker.ErrForbidden) {
 			row.ErrorCode = c.code(err)
 		}
 		topic := &topics[len(topics)-1]
 		topic.Partitions = append(topic.Partitions, row)
 	}
 	return topics
+}
+
+// refuseEach repeats the group's error for each partition, since before v2 there
+// is nowhere else for it.
+func refuseEach(req *kmsg.OffsetFetchRequest, resp *kmsg.OffsetFetchResponse) {
+	for _, t := range req.Topics {
+		topic := kmsg.OffsetFetchResponseTopic{Topic: t.Topic}
+		for _, number := range t.Partitions {
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseTopicPartition{Partition: number, Offset: -1, Metadata: new(""), ErrorCode: resp.ErrorCode})
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
 }
 
 // asGroupOfMany restates a request from before v8.

@@ -94,8 +94,9 @@ func TestRefusedBatchesAreNeitherServedNorMerged(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *cluster) {
 		f := c.start()
 		p := f.createTopic("t", 1)[0]
-		id, err := f.NewProducerID(t.Context())
+		grant, err := f.InitIdempotence(t.Context())
 		must(t, err)
+		id := grant.Producer.ID
 		numbered := func(sequence int32, r batch.Record) broker.Records {
 			return broker.Records{Partition: p, Batch: batch.Build([]batch.Record{r}, batch.BuildOptions{Idempotent: true, ProducerID: id, BaseSequence: sequence})}
 		}

@@ -33,6 +33,7 @@ var statuses = []struct {
 	{ErrInvalid, api.Status_STATUS_INVALID_ARGUMENT},
 	{ErrTooLarge, api.Status_STATUS_TOO_LARGE},
 	{ErrForbidden, api.Status_STATUS_FORBIDDEN},
+	{broker.ErrForbidden, api.Status_STATUS_FORBIDDEN},
 	{errUnsupported, api.Status_STATUS_UNSUPPORTED},
 	{broker.ErrReadOnly, api.Status_STATUS_READ_ONLY},
 	{index.ErrUnknownTopic, api.Status_STATUS_UNKNOWN_TOPIC},

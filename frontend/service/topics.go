@@ -122,7 +122,8 @@ func configsOf(t *index.Topic) []*api.Config {
 }
 
 func (c *call) describeConfigs(req *api.DescribeConfigsRequest, a *api.Answer) error {
-	t, err := c.topic(req.GetTopic())
+	found, err := c.client.TopicSettings(c.ctx, []broker.TopicRef{{Name: req.GetTopic()}})
+	t, err := only(req.GetTopic(), found, Unavailable(err))
 	if err == nil {
 		a.Response = &api.Answer_DescribeConfigs{DescribeConfigs: &api.DescribeConfigsResponse{Configs: configsOf(t)}}
 	}
@@ -142,8 +143,13 @@ func (c *call) alterConfigs(req *api.AlterConfigsRequest, a *api.Answer) error {
 	}
 	altered, err := c.client.AlterTopics(c.ctx, []broker.Alteration{alteration}, false)
 	t, err := only(req.GetTopic(), altered, UnknownOutcome(err))
-	if err == nil {
-		a.Response = &api.Answer_AlterConfigs{AlterConfigs: &api.AlterConfigsResponse{Configs: configsOf(t)}}
+	if err != nil {
+		return err
 	}
-	return err
+	resp := new(api.AlterConfigsResponse)
+	if c.client.May(index.OpDescribeConfigs, broker.OfTopic(t.Name)) {
+		resp.Configs = configsOf(t)
+	}
+	a.Response = &api.Answer_AlterConfigs{AlterConfigs: resp}
+	return nil
 }

@@ -164,7 +164,9 @@ func (s *stream) read(ctx context.Context, wait time.Duration) (*broker.Consumed
 		return nil, service.Unavailable(err)
 	}
 	now := s.client.LocalTopic(s.topic)
-	if now.Err != nil || topicMark(now.Topic) != s.mark {
+	if errors.Is(now.Err, broker.ErrForbidden) || errors.Is(now.Err, broker.ErrUnauthenticated) {
+		err = now.Err
+	} else if now.Err != nil || topicMark(now.Topic) != s.mark {
 		err = errReplaced
 	}
 	for i, p := range consumed.Partitions {

@@ -107,9 +107,11 @@ func (p *producer) flush(ctx context.Context, client *broker.Client) (err error)
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	if p.idempotent && p.id < 0 {
-		if p.id, err = client.NewProducerID(ctx); err != nil {
+		grant, err := client.InitIdempotence(ctx)
+		if err != nil {
 			return err
 		}
+		p.id = grant.Producer.ID
 	}
 	if !p.idempotent {
 		defer func() { p.unanswered = nil }()
