@@ -28,6 +28,9 @@ func TestManualListsTheVersionTable(t *testing.T) {
 // Each check gets a topic of one partition that holds three records.
 var versionChecks = map[kmsg.Key]func(c *client, v int16, in topic){
 	kmsg.OffsetForLeaderEpoch:       checkOffsetForLeaderEpoch,
+	kmsg.DescribeACLs:               checkDescribeACLs,
+	kmsg.CreateACLs:                 checkCreateACLs,
+	kmsg.DeleteACLs:                 checkDeleteACLs,
 	kmsg.DescribeConfigs:            checkDescribeConfigs,
 	kmsg.AlterConfigs:               checkAlterConfigs,
 	kmsg.DescribeLogDirs:            checkDescribeLogDirs,
