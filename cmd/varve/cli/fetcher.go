@@ -168,7 +168,8 @@ func (r *reader) recover(ctx context.Context, c *cursor, failure error) error {
 			return err
 		}
 		if start := now[0].start; start > c.fetchAt {
-			warn(r.cmd, "Offsets %d to %d of %v were deleted before they could be read.", c.fetchAt, min(start, c.stop)-1, c.partitionID)
+			r.warnOfDeleted(c.partitionID, c.fetchAt, min(start, c.stop))
+			r.missed += min(start, c.stop) - c.fetchAt
 			c.fetchAt = start
 			return nil
 		}
@@ -178,6 +179,10 @@ func (r *reader) recover(ctx context.Context, c *cursor, failure error) error {
 		return finalError{failure}
 	}
 	return failure
+}
+
+func (r *reader) warnOfDeleted(p partitionID, base, next int64) {
+	warn(r.cmd, "Offsets %d to %d of %v were deleted before they could be read.", base, next-1, p)
 }
 
 // discovers reports whether partitions that are made later are read too. A group finds its own.

@@ -116,6 +116,9 @@ func (m *membership) onOffsets(ctx context.Context, offsets map[string]map[int32
 			continue
 		}
 		if at := offset.EpochOffset().Offset; at >= 0 {
+			if at < c.start {
+				m.warnOfDeleted(c.partitionID, at, c.start)
+			}
 			c.startAt(at)
 			c.committed = at
 		}

@@ -47,6 +47,7 @@ type reader struct {
 	*reading
 	cmd    *cobra.Command
 	topics []string
+	missed int64 // offsets that were deleted ahead of the fetcher, which alone uses it
 
 	assigned chan struct{} // wakes a fetcher that has no cursors
 	mu       sync.Mutex    // guards cursors
@@ -128,7 +129,8 @@ func (r *reader) showProgress(label string, cursors []*cursor) {
 	r.progress = NewProgress(r.cmd.ErrOrStderr(), label, total, "records")
 }
 
-// run reads until the span or --num is through.
+// run reads until the span or --num is through. A span that lost records meanwhile
+// is still read to its end, and then fails.
 func (r *reader) run(ctx context.Context, to sink) error {
 	r.sink = to
 	defer r.progress.Close()
@@ -137,7 +139,9 @@ func (r *reader) run(ctx context.Context, to sink) error {
 	var fetchErr error
 	tasks.Go(func() error {
 		defer close(answers)
-		fetchErr = r.fetchAll(ctx, answers)
+		if fetchErr = r.fetchAll(ctx, answers); fetchErr == nil && r.missed > 0 {
+			fetchErr = fmt.Errorf("the range is incomplete: it lost %s while it was read", plural(r.missed, "offset"))
+		}
 		return nil
 	})
 	tasks.Go(func() error {

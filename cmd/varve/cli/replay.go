@@ -85,12 +85,16 @@ func (p *replay) run(cmd *cobra.Command, cfg Config, topic []string) (err error)
 		return err
 	}
 	defer func() { err = errors.Join(err, stop()) }()
-	source, err := (&connection{brokers: []string{"bucket:9092"}, dial: dial}).open(cmd.Context())
+	// It has no flags, so variables that are meant for a cluster do not apply to it.
+	source, err := (&connection{brokers: []string{"bucket:9092"}, flags: new(pflag.FlagSet), dial: dial}).open(cmd.Context())
 	if err != nil {
 		return err
 	}
 	defer source.Close()
 	r, cursors, err := p.newReader(cmd, source, topic)
+	if err == nil {
+		err = warnOfOpenTransactions(r, cursors)
+	}
 	switch {
 	case err != nil:
 		return err
@@ -110,6 +114,38 @@ func (p *replay) run(cmd *cobra.Command, cfg Config, topic []string) (err error)
 		return fmt.Errorf("%w (%s copied)", err, plural(s.acknowledged.Load(), "record"))
 	}
 	warn(cmd, "Copied %s to %s.", plural(s.acknowledged.Load(), "record"), p.target)
+	return nil
+}
+
+// warnOfOpenTransactions says where the range is cut short. With the cluster
+// stopped, nothing ever decides a transaction, and all behind it stays hidden.
+func warnOfOpenTransactions(r *reader, cursors []*cursor) error {
+	var cut []partition
+	for _, c := range cursors {
+		if to := r.span.to; c.stop == c.end && (to.anchor != atOffset || to.n > c.end) {
+			cut = append(cut, c.partition)
+		}
+	}
+	// In this order, records that arrive between the two are not taken for hidden ones.
+	ends, err := r.listOffsets(r.cmd.Context(), cut, false, latest)
+	if err != nil {
+		return err
+	}
+	stable, err := r.listOffsets(r.cmd.Context(), cut, true, latest)
+	if err != nil {
+		return err
+	}
+	var hidden int64
+	var first partition
+	for i, p := range cut {
+		if stable[i][0] == p.end && ends[i][0] > p.end {
+			hidden, first = hidden+ends[i][0]-p.end, cmp.Or(first, p)
+		}
+	}
+	if hidden > 0 {
+		warn(r.cmd, "Open transactions hide the topic's last %s, such as offset %d of %v. Only a running cluster can end them.",
+			plural(hidden, "offset"), first.end, first.partitionID)
+	}
 	return nil
 }
 

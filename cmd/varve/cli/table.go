@@ -173,3 +173,11 @@ func explained(err error, message string) error {
 	}
 	return err
 }
+
+// againstPolicy gives the reason for a POLICY_VIOLATION that reaches us with no message.
+func againstPolicy(err error, reason string) error {
+	if errors.Is(err, kerr.PolicyViolation) {
+		return explained(err, reason)
+	}
+	return err
+}

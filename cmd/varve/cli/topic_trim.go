@@ -69,7 +69,7 @@ func (s *session) trim(moves []move, dryRun bool) error {
 		case !sent:
 			o.add(nil, m.topic, m.number, m.start, m.clamp(m.to))
 		case result.Err != nil:
-			o.add(result.Err, m.topic, m.number, m.start, nil)
+			o.add(againstPolicy(result.Err, "the frontend is read-only, or the topic's cleanup.policy lacks delete"), m.topic, m.number, m.start, nil)
 		default:
 			o.add(nil, m.topic, m.number, m.start, result.LowWatermark)
 		}
