@@ -73,7 +73,7 @@ func openSender(ctx context.Context, c *connection, create bool, each func(*kgo.
 	s.ctx, s.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	s.promise = func(r *kgo.Record, err error) {
 		if err != nil {
-			s.cancel(fmt.Errorf("produce to %s: %w", r.Topic, againstPolicy(err, "the frontend is read-only")))
+			s.cancel(fmt.Errorf("produce to %s: %w", r.Topic, againstPolicy(err, "the frontend is read-only, or the cluster has all the producers it can hold")))
 			return
 		}
 		if s.acknowledged.Add(1); each != nil {
