@@ -14,7 +14,8 @@ import (
 // balancerDelay is long enough for health checks that run every second or two.
 const balancerDelay = 5 * time.Second
 
-const needsAnonymous = "--allow-anonymous, since anyone who can connect may read, write and delete every topic"
+const needsAnonymous = "--allow-anonymous, with which anyone who can connect may read, write and delete every topic, " +
+	"or authentication (" + adminPasswordVariable + ", or --authenticate on a cluster that has users)"
 
 func resolve(flag, address string) (*net.TCPAddr, error) {
 	address = strings.TrimSpace(address)
@@ -59,7 +60,7 @@ func (o *serveOptions) planKafka() (plans []kafkaPlan, err error) {
 		if plan.advertise == nil {
 			needs = append(needs, "--advertise, the host:port that clients should connect to")
 		}
-		if !o.allowAnonymous {
+		if !o.mayListenBeyondLoopback() {
 			needs = append(needs, needsAnonymous)
 		}
 		if needs != nil {
@@ -72,7 +73,7 @@ func (o *serveOptions) planKafka() (plans []kafkaPlan, err error) {
 // planNative is planKafka for --native-listen.
 func (o *serveOptions) planNative() (*net.TCPAddr, error) {
 	address, err := resolve("native-listen", o.nativeListen)
-	if err == nil && !address.IP.IsLoopback() && !o.allowAnonymous {
+	if err == nil && !address.IP.IsLoopback() && !o.mayListenBeyondLoopback() {
 		return nil, fmt.Errorf("--native-listen %s reaches beyond this machine, so it needs %s", o.nativeListen, needsAnonymous)
 	}
 	return address, err

@@ -28,6 +28,7 @@ type serveOptions struct {
 	httpProbesOnly         bool
 	allowAnonymous         bool
 	tls                    tlsOptions
+	auth                   authOptions
 
 	peerListen, peerAdvertise string
 
@@ -63,12 +64,13 @@ func declareFlags(f *pflag.FlagSet) *serveOptions {
 	f.StringArrayVar(&o.advertise, "advertise", nil,
 		"`host:port` that Kafka clients are told, or several with commas; one flag for each --kafka-listen (default: the listener, on loopback)")
 	f.StringVar(&o.nativeListen, "native-listen", "127.0.0.1:7092", "`host:port` for clients of the native protocol")
-	f.BoolVar(&o.allowAnonymous, "allow-anonymous", false, "allow a client listener beyond loopback, although clients are not authenticated")
+	f.BoolVar(&o.allowAnonymous, "allow-anonymous", false, "allow a client listener beyond loopback without authentication, for as long as the cluster has no users")
 	f.BoolVar(&o.kafka.ProxyProtocol, "proxy-protocol", false, "require a PROXY header, version 1 or 2, on Kafka and native connections, and allow one on HTTP")
 	f.StringVar(&o.httpListen, "http-listen", defaultHTTPListen, "`host:port` for HTTP and gRPC clients, /healthz, /readyz and /metrics")
 	f.StringArrayVar(&o.httpHosts, "http-hosts", nil, "more `names` that HTTP requests may have as their Host, with commas; *.example.com and * are wildcards")
-	f.BoolVar(&o.httpProbesOnly, "http-probes-only", false, "serve no records or topics over HTTP, so that probes and metrics need no --allow-anonymous")
+	f.BoolVar(&o.httpProbesOnly, "http-probes-only", false, "serve no records or topics over HTTP, so that probes and metrics can be open to anyone")
 	o.tls.declare(f)
+	o.auth.declare(f)
 	f.StringVar(&o.peerListen, "peer-listen", "127.0.0.1:6092", "`host:port` for other frontends")
 	f.StringVar(&o.peerAdvertise, "peer-advertise", "", "`host:port` that other frontends dial (default: the peer listener or, for a wildcard, a routable local address)")
 	f.Var(within(&o.kafka.MaxConnections, counts, 1, 1<<20), "max-connections", "most Kafka connections open at once, and as many native ones")

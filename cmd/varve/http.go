@@ -14,7 +14,7 @@ func (o *serveOptions) planHTTP(plans []kafkaPlan) (address *net.TCPAddr, hosts 
 	if address, err = resolve("http-listen", o.httpListen); err != nil {
 		return nil, nil, err
 	}
-	if !address.IP.IsLoopback() && !o.allowAnonymous && !o.httpProbesOnly {
+	if !address.IP.IsLoopback() && !o.mayListenBeyondLoopback() && !o.httpProbesOnly {
 		return nil, nil, fmt.Errorf("--http-listen %s reaches beyond this machine, so it needs %s; or else --http-probes-only", o.httpListen, needsAnonymous)
 	}
 	if hosts, err = web.ParseHosts(strings.Join(o.httpHosts, ",")); err != nil {

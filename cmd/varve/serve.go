@@ -88,6 +88,9 @@ func (p *process) run(ctx context.Context) error {
 	if p.drainDelay = p.drainDelayFor(plans, nativeAddress); !p.httpProbesOnly {
 		p.drainDelay = max(p.drainDelay, p.drainDelayFor(nil, httpAddress))
 	}
+	if p.node.Auth, err = p.planAuth(plans); err != nil {
+		return err
+	}
 	if err := p.tls.load(p.log, p.registry); err != nil {
 		return err
 	}
@@ -103,6 +106,7 @@ func (p *process) run(ctx context.Context) error {
 	p.site = web.NewServer(web.Config{
 		Ready: func() error { return p.ready(ctx) }, Metrics: p.registry, Log: p.log,
 		Pprof: p.pprof, ProxyProtocol: p.kafka.ProxyProtocol, TLS: p.tls.configFor("http"),
+		LoginRequired: p.node.Auth.Required, PublicMetrics: p.auth.publicMetrics || p.httpProbesOnly,
 		Hosts: hosts, ProbesOnly: p.httpProbesOnly, Budget: p.kafka.Budget,
 	})
 	tasks.Go(func() error { return p.site.Serve(p.sockets.http) })

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -17,8 +18,16 @@ import (
 	"varve/index"
 )
 
-// failureDelay is the least time that a failed attempt takes.
-const failureDelay = 250 * time.Millisecond
+const (
+	// failureDelay is the least time that a failed attempt takes.
+	failureDelay = 250 * time.Millisecond
+	// At most maxGuesses wait behind a guesser's failure, and maxHashing for a
+	// processor, so that they hold few of a listener's places.
+	maxGuesses = 32
+	maxHashing = 256
+)
+
+var errCrowded = errors.New("too many log-ins are waiting; try again")
 
 // guesser is one name tried from one place. Were the place alone counted, one bad
 // client would hold up all others behind its balancer.
@@ -31,11 +40,13 @@ type guesser struct {
 type turnstile struct {
 	turn    *semaphore.Weighted
 	waiting int
+	failing atomic.Bool // the last attempt did
 }
 
 // passwords slows guessing, and bounds what checking costs.
 type passwords struct {
 	hashing *semaphore.Weighted // processors that may run PBKDF2
+	queued  atomic.Int32        // for those
 	key     []byte              // of the digests in known
 
 	mu         sync.Mutex // guards the rest
@@ -93,6 +104,9 @@ func (c *Client) attempt(ctx context.Context, name string, check func() (*grant,
 	who := guesser{name: name}
 	who.network, _ = c.session.host.Prefix(min(c.session.host.BitLen(), 64)) // within range
 	gate := c.passwords.join(who)
+	if gate == nil {
+		return errCrowded
+	}
 	defer c.passwords.leave(who, gate)
 	if err := gate.turn.Acquire(ctx, 1); err != nil {
 		return err
@@ -101,13 +115,14 @@ func (c *Client) attempt(ctx context.Context, name string, check func() (*grant,
 
 	began := time.Now()
 	g, err := check()
-	if err != nil {
+	if gate.failing.Store(err != nil); err != nil {
 		time.Sleep(time.Until(began.Add(failureDelay)))
 		return err
 	}
 	return c.admit(g)
 }
 
+// join gives nil if there is no room.
 func (p *passwords) join(who guesser) *turnstile {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -115,6 +130,8 @@ func (p *passwords) join(who guesser) *turnstile {
 	if gate == nil {
 		gate = &turnstile{turn: semaphore.NewWeighted(1)}
 		p.turnstiles[who] = gate
+	} else if gate.waiting >= maxGuesses && gate.failing.Load() {
+		return nil
 	}
 	gate.waiting++
 	return gate
@@ -146,8 +163,9 @@ func (b *Broker) checkPassword(ctx context.Context, name, password string) (*ind
 	if err := b.journal.Barrier(ctx); err != nil {
 		return nil, err
 	}
-	if err := p.hashing.Acquire(ctx, 1); err != nil {
-		return nil, errors.Join(errors.New("too many passwords are being checked"), err)
+	defer p.queued.Add(-1)
+	if p.queued.Add(1) > maxHashing || p.hashing.Acquire(ctx, 1) != nil {
+		return nil, errCrowded
 	}
 	defer p.hashing.Release(1)
 	user, decoys := b.index.User(name), b.decoys()

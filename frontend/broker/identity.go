@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"slices"
@@ -24,6 +25,14 @@ const (
 	// LoginTimeout is how long it has for that.
 	LoginTimeout = 15 * time.Second
 )
+
+// CheckLoginBytes refuses a connection that has sent too much without logging in.
+func CheckLoginBytes(received int) error {
+	if received > MaxLoginBytes {
+		return fmt.Errorf("%w: more than %d KiB came before any log-in", ErrUnauthenticated, MaxLoginBytes>>10)
+	}
+	return nil
+}
 
 // Identity is who a client is.
 type Identity struct {
@@ -150,6 +159,10 @@ func (c *Client) Introduce(o Origin) {
 	}
 }
 
+// Onlooker gives a client that is good only for logging in, even while the
+// frontend is unready. It must be closed.
+func (b *Broker) Onlooker() *Client { return &Client{Broker: b} }
+
 // certificateName is the common name or, for want of one, the first URI or DNS name.
 func certificateName(leaf *x509.Certificate) string {
 	switch {
@@ -177,17 +190,18 @@ func (b *Broker) revokeAt(s *session, end time.Time) {
 	s.timer = time.AfterFunc(time.Until(end), func() {
 		b.sessions.mu.Lock()
 		defer b.sessions.mu.Unlock()
+		// The grant stays: to a client, a request refused in this last moment would
+		// be fatal, whereas it gets over a hang-up.
 		if s.grant.Load() == ending {
 			b.revoke(s)
 		}
 	})
 }
 
-// revoke leaves a session as nobody for good. The caller holds sessions.mu.
+// revoke ends a session for good. The caller holds sessions.mu.
 func (b *Broker) revoke(s *session) {
 	if _, open := b.sessions.open[s]; open {
 		delete(b.sessions.open, s)
-		s.grant.Store(new(grant))
 		close(s.revoked)
 	}
 }
@@ -217,6 +231,7 @@ func (b *Broker) reviewSessions() {
 	b.passwords.forget()
 	for s := range b.sessions.open {
 		if g := s.grant.Load(); g != nil && !b.stands(g) || g == nil && wasOpen && !b.admitsAnonymous(s) {
+			s.grant.Store(new(grant))
 			b.revoke(s)
 		}
 	}

@@ -59,11 +59,14 @@ func (c *Client) SessionEnd() time.Time {
 	return time.Time{}
 }
 
+// ForgetSASL gives up an exchange that has begun.
+func (c *Client) ForgetSASL() { c.session.sasl = exchange{} }
+
 // StepSASL takes the client's next message and gives the server's. After done, or
 // an error, the next message starts a new exchange. Log-ins go one at a time.
 func (c *Client) StepSASL(ctx context.Context, mechanism string, message []byte) (reply []byte, done bool, err error) {
 	begun := c.session.sasl
-	c.session.sasl = exchange{}
+	c.ForgetSASL()
 	if begun.scram != nil && begun.mechanism == mechanism {
 		reply, err = c.finishScram(ctx, begun, message)
 		return reply, err == nil, err

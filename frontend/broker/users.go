@@ -109,6 +109,9 @@ func (c *Client) AlterUsers(ctx context.Context, changes []CredentialChange) ([]
 }
 
 func (c *Client) mayAlterUsers() error {
+	if err := c.Authorize(index.OpAlter, Cluster); err != nil {
+		return err
+	}
 	if !c.Authenticates() && !c.session.loopback && !c.journal.ReadOnly() {
 		return ErrFirstUser
 	}
@@ -143,9 +146,15 @@ func alterUser(name string) *index.AlterUser {
 }
 
 // DescribeUsers describes the named users or, given no names, all.
-func (c *Client) DescribeUsers(ctx context.Context, names []string) ([]UserResult, error) {
+func (c *Client) DescribeUsers(ctx context.Context, names []string) (results []UserResult, refusal, err error) {
 	if err := c.journal.Barrier(ctx); err != nil {
-		return nil, err
+		return nil, nil, err
+	}
+	if refusal = c.Authorize(index.OpDescribe, Cluster); refusal != nil {
+		for _, name := range names {
+			results = append(results, UserResult{Name: name, Err: refusal})
+		}
+		return results, refusal, nil
 	}
 	users, _ := c.index.Users()
 	if len(names) == 0 {
@@ -154,7 +163,7 @@ func (c *Client) DescribeUsers(ctx context.Context, names []string) ([]UserResul
 		}
 		slices.Sort(names)
 	}
-	results := make([]UserResult, len(names))
+	results = make([]UserResult, len(names))
 	for i, name := range names {
 		results[i].Name = name
 		u := users[index.Name(name)]
@@ -166,7 +175,7 @@ func (c *Client) DescribeUsers(ctx context.Context, names []string) ([]UserResul
 			results[i].Credentials = append(results[i].Credentials, CredentialInfo{v.Hash, v.Iterations})
 		}
 	}
-	return results, nil
+	return results, nil, nil
 }
 
 // EnsureAdmin makes the first administrator, if Auth names one, the cluster has

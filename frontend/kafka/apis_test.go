@@ -42,6 +42,11 @@ var versionChecks = map[kmsg.Key]func(c *client, v int16, in topic){
 	kmsg.ListConfigResources:        checkListConfigResources,
 	kmsg.DescribeTopicPartitions:    checkDescribeTopicPartitions,
 
+	kmsg.SASLHandshake:                checkSASLHandshake,
+	kmsg.SASLAuthenticate:             checkSASLAuthenticate,
+	kmsg.DescribeUserSCRAMCredentials: checkDescribeUsers,
+	kmsg.AlterUserSCRAMCredentials:    checkAlterUsers,
+
 	kmsg.OffsetCommit:           checkOffsetCommit,
 	kmsg.OffsetFetch:            checkOffsetFetch,
 	kmsg.FindCoordinator:        checkFindCoordinator,

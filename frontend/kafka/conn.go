@@ -26,6 +26,7 @@ type conn struct {
 	out       kafkawire.Writer
 	client    *broker.Client
 	fetches   fetchSession
+	login     login
 }
 
 // call is one request on its way to an answer.
@@ -45,13 +46,14 @@ func newConn(s *Server, link *listener.Conn, advertise []Address) *conn {
 	return &conn{Server: s, link: link, advertise: advertise, in: kafkawire.NewReader(link.In)}
 }
 
-func (c *conn) serve() {
+func (c *conn) serve(loopback bool) {
 	var err error
 	if c.client, err = c.broker.Connect(c.link.Reading); err != nil {
 		c.link.Report(err)
 		return
 	}
 	defer c.client.Close()
+	c.client.Introduce(broker.Origin{Client: c.link.Client, Loopback: loopback, TLS: c.link.TLS})
 	c.link.Attend(c.client, c.serveRequest)
 }
 
@@ -68,6 +70,9 @@ func (c *conn) serveRequest() error {
 		c.client.NoteArrival()
 	}
 	if err := h.CheckSize(); err != nil {
+		return err
+	}
+	if err := c.checkLogin(h); err != nil {
 		return err
 	}
 	api := c.apis.find(kmsg.Key(h.Key))

@@ -45,7 +45,8 @@ func (s *Server) Serve(l net.Listener, advertise []Address) error {
 		_ = l.Close()
 		return err
 	}
-	return s.conns.Serve(l, func(link *listener.Conn) { newConn(s, link, advertise).serve() })
+	loopback := listener.OnLoopback(l, s.cfg.ProxyProtocol)
+	return s.conns.Serve(l, func(link *listener.Conn) { newConn(s, link, advertise).serve(loopback) })
 }
 
 // Shutdown stops accepting and reading, cuts long polls short, answers what is

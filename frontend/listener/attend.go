@@ -19,6 +19,8 @@ type Seat interface {
 	Shed() <-chan struct{}
 	// Done is closed when the frontend stops being ready.
 	Done() <-chan struct{}
+	// Revoked is closed when the client may no longer be served.
+	Revoked() <-chan struct{}
 }
 
 // Attend calls serveRequest until it fails or the connection drains, and returns
@@ -52,13 +54,15 @@ func (c *Conn) leaveWhenTold(seat Seat) {
 		case <-shed:
 			c.group.shed.Inc()
 			c.Drain()
+			continue
 		case <-seat.Done():
-			c.Abandon()
-			_ = c.Raw.Close()
-			return
+		case <-seat.Revoked():
 		case <-c.Context.Done():
 			return
 		}
+		c.Abandon()
+		_ = c.Raw.Close()
+		return
 	}
 }
 

@@ -29,6 +29,7 @@ type conn struct {
 	in     *buffer.Reader
 
 	frames   []wire.Frame // scratch, for a run
+	strange  int          // bytes received from a client that was not logged in
 	produced bool         // a plain produce may be unanswered
 
 	calls     *semaphore.Weighted // unanswered
@@ -37,13 +38,14 @@ type conn struct {
 	writing sync.Mutex // keeps answers whole
 }
 
-func (s *Server) serveConn(link *listener.Conn) {
+func (s *Server) serveConn(link *listener.Conn, loopback bool) {
 	client, err := s.broker.Connect(link.Reading)
 	if err != nil {
 		link.Report(err)
 		return
 	}
 	defer client.Close()
+	client.Introduce(broker.Origin{Client: link.Client, Loopback: loopback, TLS: link.TLS})
 	c := &conn{
 		Server: s, link: link, client: client, in: buffer.NewReader(link.In),
 		calls: semaphore.NewWeighted(maxCalls), consuming: semaphore.NewWeighted(maxConsumingBytes),
@@ -64,6 +66,13 @@ func (c *conn) serveFrame() error {
 	if err := h.CheckRequest(); err != nil {
 		return c.refuse(h, err)
 	}
+	loggedIn := c.client.LoggedIn()
+	if !loggedIn {
+		c.strange += int(h.Size)
+		if err := broker.CheckLoginBytes(c.strange); err != nil {
+			return c.refuse(h, err)
+		}
+	}
 	if err := c.awaitTurn(h.Type); err != nil {
 		return err
 	}
@@ -81,6 +90,9 @@ func (c *conn) serveFrame() error {
 		return c.refuse(h, err)
 	case f.Type == wire.Call:
 		return c.call(f, &hold)
+	case !loggedIn:
+		_ = c.refuse(h, service.ErrNoLogin) // The next frame may be the log-in.
+		return nil
 	default:
 		return c.plain(f, &hold)
 	}

@@ -28,7 +28,10 @@ func NewServer(b *broker.Broker, cfg listener.Config) *Server {
 }
 
 // Serve answers the clients of l. It closes l, and returns nil after Shutdown.
-func (s *Server) Serve(l net.Listener) error { return s.conns.Serve(l, s.serveConn) }
+func (s *Server) Serve(l net.Listener) error {
+	loopback := listener.OnLoopback(l, s.cfg.ProxyProtocol)
+	return s.conns.Serve(l, func(link *listener.Conn) { s.serveConn(link, loopback) })
+}
 
 // Shutdown stops accepting and reading, cuts waits for records short, answers
 // what is in flight and closes the connections. If ctx ends first, it drops them.

@@ -11,9 +11,6 @@ import (
 	"varve/protocol/api"
 )
 
-// anonymous is the principal of a caller who has not been authenticated.
-const anonymous = "anonymous"
-
 // Pending is a call that has begun. Call it once, on any goroutine, beside the
 // client's later requests. The answer's records are pooled memory: call release
 // once it is encoded.
@@ -45,11 +42,14 @@ type call struct {
 type finish func(*api.Answer) error
 
 func (c *call) begin(request *api.Call) finish {
+	if needsLogin(request) && !c.client.LoggedIn() {
+		return refuse(ErrNoLogin)
+	}
 	switch r := request.GetRequest().(type) {
 	case *api.Call_Ping:
 		return later(ping, r.Ping)
 	case *api.Call_Authenticate:
-		return later(authenticate, r.Authenticate)
+		return c.authenticate(r.Authenticate)
 	case *api.Call_Publish:
 		return c.publish(r.Publish)
 	case *api.Call_Consume:
@@ -82,11 +82,6 @@ func refuse(err error) finish { return func(*api.Answer) error { return err } }
 
 func ping(_ *api.PingRequest, a *api.Answer) error {
 	a.Response = &api.Answer_Ping{Ping: &api.PingResponse{ProtocolVersion: api.ProtocolVersion}}
-	return nil
-}
-
-func authenticate(_ *api.AuthenticateRequest, a *api.Answer) error {
-	a.Response = &api.Answer_Authenticate{Authenticate: &api.AuthenticateResponse{Principal: anonymous}}
 	return nil
 }
 

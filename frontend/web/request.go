@@ -23,6 +23,7 @@ const (
 var (
 	errStarting = errors.New("starting")
 	errBusy     = fmt.Errorf("%d HTTP requests are in flight", maxRequests)
+	errRevoked  = errors.New("the user was deleted, or the token has expired")
 	errUnready  = errors.New("the frontend stopped being ready")
 )
 
@@ -71,6 +72,10 @@ func (s *Server) data(connect connectFunc, serve func(*request, http.ResponseWri
 			return
 		}
 		defer client.Close()
+		if err := logIn(w, r, client); err != nil {
+			s.fail(w, r, err)
+			return
+		}
 
 		wait, stop := context.WithCancel(r.Context())
 		defer stop()
@@ -109,6 +114,8 @@ func (q *request) answer(ctx context.Context, call *api.Call) *api.Answer {
 		q.release = o.release
 	case <-q.client.Done():
 		o.answer = service.Failure(service.Interrupted(call, errUnready))
+	case <-q.client.Revoked():
+		o.answer = service.Failure(service.Interrupted(call, errRevoked))
 	}
 	q.count(o.answer)
 	return o.answer

@@ -51,6 +51,10 @@ type Config struct {
 	Pprof   bool        // serve /debug/pprof/
 	// Hosts, from ParseHosts, are our names beside localhost and IP addresses.
 	Hosts []string
+	// LoginRequired keeps metrics and profiles shut until Open, when users are known.
+	LoginRequired bool
+	// PublicMetrics serves /metrics to anyone.
+	PublicMetrics bool
 	// ProbesOnly refuses every route that reaches records or topics.
 	ProbesOnly bool
 	// Budget is charged for requests' bodies. If nil, the server has its own.
@@ -87,6 +91,7 @@ func NewServer(cfg Config) *Server {
 	}
 	s.draining, s.drain = context.WithCancelCause(context.Background())
 	s.http = &http.Server{
+		BaseContext:       s.baseContext,
 		ErrorLog:          zap.NewStdLog(cfg.Log),
 		Protocols:         new(http.Protocols),
 		ReadHeaderTimeout: 5 * time.Second,
@@ -136,22 +141,28 @@ func (s *Server) routes() http.Handler {
 	path, serveCall := newCalls()
 	mux.Handle(path, s.data((*broker.Broker).Visit, serveCall))
 	reflector, small := grpcreflect.NewStaticReflector(apiconnect.VarveName), connect.WithReadMaxBytes(4<<10)
-	mux.Handle(grpcreflect.NewHandlerV1(reflector, small))
-	mux.Handle(grpcreflect.NewHandlerV1Alpha(reflector, small))
+	path, reflect := grpcreflect.NewHandlerV1(reflector, small)
+	mux.Handle(path, s.forUsers(false, reflect))
+	path, reflect = grpcreflect.NewHandlerV1Alpha(reflector, small)
+	mux.Handle(path, s.forUsers(false, reflect))
 	for _, end := range []string{"", "/{$}"} {
 		mux.Handle("POST /v1/topics/{topic}/records"+end, s.data((*broker.Broker).Visit, (*request).post))
 		mux.Handle("GET /v1/topics/{topic}/events"+end, s.data((*broker.Broker).Connect, (*request).follow))
 	}
-	mux.Handle("GET /metrics", promhttp.HandlerFor(s.cfg.Metrics, promhttp.HandlerOpts{
+	metrics := promhttp.HandlerFor(s.cfg.Metrics, promhttp.HandlerOpts{
 		ErrorLog:            s.http.ErrorLog,
 		ErrorHandling:       promhttp.ContinueOnError,
 		MaxRequestsInFlight: maxScrapes,
 		DisableCompression:  true, // a compressor's tables outweigh the page
-	}))
+	})
+	if !s.cfg.PublicMetrics {
+		metrics = s.forUsers(false, metrics)
+	}
+	mux.Handle("GET /metrics", metrics)
 	if s.cfg.Pprof {
-		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
-		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
-		mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+		mux.Handle("GET /debug/pprof/", s.forUsers(true, http.HandlerFunc(pprof.Index)))
+		mux.Handle("GET /debug/pprof/profile", s.forUsers(true, http.HandlerFunc(pprof.Profile)))
+		mux.Handle("GET /debug/pprof/trace", s.forUsers(true, http.HandlerFunc(pprof.Trace)))
 	}
 	return mux
 }

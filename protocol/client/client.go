@@ -39,8 +39,14 @@ type Options struct {
 	// TLS, if not nil, is spoken over that connection. Its ServerName defaults to the
 	// address's host.
 	TLS *tls.Config
-	// Credentials, a password or a token, are presented on each connection.
+	// Credentials, a password or a token, are presented on each connection. Without
+	// TLS a password is proved by SCRAM, and never sent.
 	Credentials *api.AuthenticateRequest
+	// Mechanism chooses SCRAM-SHA-256, which is the default without TLS, or SCRAM-SHA-512.
+	Mechanism string
+	// Token, in place of Credentials, gives a fresh token for each connection. A
+	// frontend ends a connection when its token expires.
+	Token func(context.Context) (string, error)
 }
 
 // Client is safe for concurrent use.
@@ -121,14 +127,7 @@ func (c *Client) connect(ctx context.Context) (*conn, error) {
 		socket = secured
 	}
 	opened := newConn(c.closed, socket)
-	if c.options.Credentials == nil {
-		return opened, nil
-	}
-	frame, err := encode(&api.Call{Request: &api.Call_Authenticate{Authenticate: c.options.Credentials}})
-	if err == nil {
-		_, err = opened.send(ctx, frame).Wait(ctx)
-	}
-	if err != nil {
+	if err := opened.logIn(ctx, c.options); err != nil {
 		_ = socket.Close()
 		<-opened.ended
 		return nil, err

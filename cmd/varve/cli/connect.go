@@ -33,6 +33,7 @@ type connection struct {
 	brokers  []string
 	settings []string
 	tls      tlsOptions
+	sasl     saslOptions
 	flags    *pflag.FlagSet // those that -X and a VARVE_* variable can set too
 	dial     Dialer         // replaces the network
 }
@@ -40,6 +41,7 @@ type connection struct {
 // rpkNames gives the flag behind each name that -X takes, beside brokers.
 var rpkNames = map[string]string{
 	"tls.enabled": "tls", "tls.ca": "tls-ca", "tls.cert": "tls-client-cert", "tls.key": "tls-client-key", "tls.insecure_skip_verify": "tls-insecure",
+	"user": "user", "pass": "pass", "sasl.mechanism": "sasl-mechanism",
 }
 
 func connectionFlags(cmd *cobra.Command) *connection {
@@ -48,6 +50,8 @@ func connectionFlags(cmd *cobra.Command) *connection {
 	cmd.Flags().StringArrayVarP(&c.settings, "config-opt", "X", nil, "a connection flag as rpk spells it: `name=value`, such as brokers=host:port")
 	c.flags.SortFlags = false
 	c.tls.declare(c.flags)
+	c.sasl.cmd = cmd
+	c.sasl.declare(c.flags)
 	cmd.Flags().AddFlagSet(c.flags)
 	return c
 }
@@ -125,6 +129,11 @@ func (c *connection) open(ctx context.Context, opts ...kgo.Opt) (*client, error)
 			return nil, err
 		}
 	}
+	login, err := c.sasl.clientOptions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	opts = append(login, opts...)
 	kafka, err := kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(seeds...), kgo.Dialer(dial), kgo.ClientID("varve"),
 		kgo.RetryTimeout(retryTimeout), kgo.MetadataMinAge(100 * time.Millisecond),
@@ -148,7 +157,9 @@ func (cl *client) greet(ctx context.Context, seeds string, advice func(error) st
 			break
 		}
 	}
-	if err != nil {
+	if refusal := loginRefusal(err); refusal != nil {
+		return refusal
+	} else if err != nil {
 		return fmt.Errorf("no broker answers at %s: %w; %s", seeds, err, advice(err))
 	}
 	if cl.cluster.ClusterID == nil || len(cl.cluster.Brokers) == 0 {

@@ -114,6 +114,7 @@ func (c *connection) completion(list func(context.Context, *client) ([]string, e
 	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
+		c.sasl.cmd = nil // there is nowhere to ask for a password
 		cl, err := c.open(ctx)
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp

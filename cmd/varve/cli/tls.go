@@ -81,8 +81,8 @@ func (o *tlsOptions) advice(err error) string {
 	case isNet && netErr.Op == "dial":
 		return "start one with 'varve serve', or name one with --brokers"
 	case *o == (tlsOptions{}):
-		return "if it speaks TLS, add --tls"
+		return "if it speaks TLS, add --tls; if it wants a log-in, --user"
 	default:
-		return "check that it speaks TLS, and whether it wants --tls-client-cert"
+		return "check that it speaks TLS, and whether it wants --tls-client-cert or --user"
 	}
 }

@@ -5,13 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"sync/atomic"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
+
+	"varve/protocol/password"
 )
 
 const (
@@ -28,16 +29,6 @@ type login struct {
 	token              atomic.Pointer[string] // nil before the first call
 }
 
-// onlyLine gives a file's first line without what editors add around it, or
-// nothing if more text follows. Spaces stay, since a password may end in one.
-func onlyLine(text string) string {
-	line, rest, _ := strings.Cut(strings.TrimPrefix(text, "\ufeff"), "\n")
-	if strings.TrimSpace(rest) != "" {
-		return ""
-	}
-	return strings.TrimRight(line, "\r")
-}
-
 // loginFromEnvironment gives nil if no user is set.
 func loginFromEnvironment() (*login, error) {
 	l := &login{username: os.Getenv(usernameVariable), password: os.Getenv(passwordVariable)}
@@ -49,7 +40,7 @@ func loginFromEnvironment() (*login, error) {
 		if err != nil {
 			return nil, err
 		}
-		if l.password = onlyLine(string(content)); l.password == "" {
+		if l.password = password.OnlyLine(string(content)); l.password == "" {
 			return nil, fmt.Errorf("the file that %s names must hold the password on its first line, and nothing else", passwordFileVariable)
 		}
 	}
