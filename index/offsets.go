@@ -53,6 +53,7 @@ func (k *offsetKey) Code(c *codec.Codec) {
 }
 
 func (a *applier) putOffset(group Name, p Partition, row *StoredOffset) {
+	a.room.offsets += a.offsets.get(offsetKey{group, p}).weight() - row.weight()
 	a.offsets.put(offsetKey{group, p}, row)
 	a.offsetsOf.set(group, p, row != nil)
 }
@@ -162,11 +163,15 @@ func (m *CommitOffsets) apply(a *applier) *Placements {
 		if refusal == 0 && m.isOvertaken(a, key) {
 			refusal = ErrOvertaken
 		}
+		row := &StoredOffset{o, a.Time, a.Position, a.Proposer, m.Serial}
+		if refusal == 0 {
+			refusal = a.roomForOffset(key, m.Mode, row)
+		}
 		if refusal == 0 {
 			refusal = a.openGroup(m.Group)
 		}
 		result.Each[i].Refusal = refusal
-		if row := (&StoredOffset{o, a.Time, a.Position, a.Proposer, m.Serial}); refusal == 0 && m.Mode == Plain {
+		if refusal == 0 && m.Mode == Plain {
 			a.putOffset(m.Group, o.Partition, row)
 		} else if refusal == 0 {
 			a.putStaged(key, row)

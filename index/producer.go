@@ -68,7 +68,7 @@ func (a *applier) sequence(b Batch, log *partitionLog) (answer Placement, isNew 
 			}
 		}
 	}
-	if refusal := cmp.Or(a.checkTransaction(b, log), p.checkSequence(b)); refusal != 0 {
+	if refusal := cmp.Or(a.checkTransaction(b, log), p.checkSequence(b), a.roomForProducer(p)); refusal != 0 {
 		return Placement{Refusal: refusal}, false
 	}
 	if b.Mode != Plain {

@@ -37,6 +37,8 @@ const (
 	ErrTooManyACLs
 	ErrUnknownUser
 	ErrTooManyUsers
+	ErrTooManyOffsets
+	ErrTooManyProducers
 )
 
 func (r Refusal) Error() string {
@@ -71,6 +73,8 @@ func (r Refusal) Error() string {
 		ErrTooManyACLs:         "the cluster would have more than 100,000 ACLs",
 		ErrUnknownUser:         "there is no such user, or it has no password for that mechanism",
 		ErrTooManyUsers:        "the cluster would have more than 100,000 users",
+		ErrTooManyOffsets:      "the cluster would have more than 2,000,000 committed offsets; delete groups that are not in use",
+		ErrTooManyProducers:    "the cluster would track more than 2,000,000 pairs of a producer and a partition; reuse producers",
 	}[r]
 }
 

@@ -18,6 +18,7 @@ func (k *stagedKey) Code(c *codec.Codec) {
 }
 
 func (a *applier) putStaged(key stagedKey, row *StoredOffset) {
+	a.room.offsets += a.staged.get(key).weight() - row.weight()
 	a.staged.put(key, row)
 	a.noteStaged(key, row != nil)
 }

@@ -54,11 +54,13 @@ type state struct {
 	// litter is the pages below their partition's start, or of none, ascending.
 	litter map[Partition][]pageSummary
 	usage  Usage
+	room   capacity
 }
 
 // newState loads a database. The tags are part of the checkpoint format.
 func newState(db database) (*state, error) {
 	s := &state{db: db, tables: map[byte]anyTable{}, epoch: 1, topicsByName: map[string]*Topic{}, topicsByUUID: map[[16]byte]*Topic{}}
+	s.room = capacity{MaxOffsets, MaxProducers}
 	s.counters.init(s, 'c')
 	s.topics.init(s, 't')
 	s.partitions.init(s, 'l')
@@ -81,14 +83,20 @@ func newState(db database) (*state, error) {
 
 	s.transactional, s.stagedBy, s.stagersOf = map[int64]Name{}, sets[int64, offsetKey]{}, sets[offsetKey, int64]{}
 	s.transactions.loaded = func(name Name, t *Transaction) { s.transactional[t.Producer.ID] = name }
-	s.staged.loaded = func(key stagedKey, _ *StoredOffset) { s.noteStaged(key, true) }
+	s.staged.loaded = func(key stagedKey, row *StoredOffset) {
+		s.noteStaged(key, true)
+		s.room.offsets -= row.weight()
+	}
 	aborts := map[Partition][]Abort{}
 	s.aborts.cold = func(*Abort) bool { return true } // each partition's log has them in order
 	s.aborts.loaded = func(key pageKey, abort *Abort) { aborts[key.Partition] = append(aborts[key.Partition], *abort) }
 
 	s.membersOf, s.offsetsOf = sets[Name, Name]{}, sets[Name, Partition]{}
 	s.members.loaded = func(key memberKey, _ *Member) { s.membersOf.set(key.Group, key.ID, true) }
-	s.offsets.loaded = func(key offsetKey, _ *StoredOffset) { s.offsetsOf.set(key.Group, key.Partition, true) }
+	s.offsets.loaded = func(key offsetKey, row *StoredOffset) {
+		s.offsetsOf.set(key.Group, key.Partition, true)
+		s.room.offsets -= row.weight()
+	}
 	s.topics.loaded = func(_ TopicID, t *Topic) { s.nameTopic(t) }
 	s.segments.cold = (*Segment).atRest
 	s.segments.loaded = func(id segment.ID, row *Segment) { s.usage.count(id, row, +1) }

@@ -54,8 +54,15 @@ func (t *Tiers) expireRecords(ctx context.Context, office *journal.Office, now t
 	return nil
 }
 
+// crowdedProducerLife is still far longer than a client retries a batch by default.
+const crowdedProducerLife = 15 * time.Minute
+
 func (t *Tiers) expireProducers(ctx context.Context, office *journal.Office, now time.Time) (err error) {
-	if before := now.Add(-producerLife).UnixMilli(); t.index.HasProducersBefore(before) {
+	life := producerLife
+	if t.index.CrowdedWithProducers() {
+		life = crowdedProducerLife
+	}
+	if before := now.Add(-life).UnixMilli(); t.index.HasProducersBefore(before) {
 		_, err = index.ProposeIn(ctx, office, &index.ExpireProducers{Before: before})
 	}
 	return err

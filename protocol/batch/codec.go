@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
 	"sync"
-	"sync/atomic"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/snappy"
@@ -47,63 +45,26 @@ const (
 	usualBytes = 4 << 20
 )
 
-// Turns bound the memory of decompression: usualBytes for each processor, and
-// MaxDecompressedBytes once. They are mutexes because their holders only compute.
-var (
-	usualTurns = make([]sync.Mutex, runtime.GOMAXPROCS(0))
-	nextTurn   atomic.Uint32
-	largeTurn  sync.Mutex
-)
-
 var errNoRoom = errors.New("output does not fit")
 
-// decompress expands src into a pooled buffer. On success the caller puts the
-// buffer back and unlocks the turn.
-func decompress(codec Codec, src []byte) ([]byte, *sync.Mutex, error) {
+// expand runs a decoder into a pooled buffer of some size.
+func expand(room int, codec Codec, src []byte) ([]byte, error) {
 	if codec > Zstd {
-		return nil, nil, fmt.Errorf("%w: %s", ErrCodec, codec)
+		return nil, fmt.Errorf("%w: %s", ErrCodec, codec)
 	}
-	turn := takeUsualTurn()
-	out, err := decompressInTurn(turn, usualBytes, codec, src)
-	if errors.Is(err, errNoRoom) {
-		turn = &largeTurn
-		turn.Lock()
-		out, err = decompressInTurn(turn, MaxDecompressedBytes, codec, src)
-	}
-	switch {
-	case errors.Is(err, errNoRoom):
-		return nil, nil, fmt.Errorf("%w: it expands to more than %d bytes", ErrTooLarge, MaxDecompressedBytes)
-	case err != nil:
-		return nil, nil, fmt.Errorf("%w: decompressing %s: %w", ErrInvalid, codec, err)
-	}
-	return out, turn, nil
-}
-
-func takeUsualTurn() *sync.Mutex {
-	for i := range usualTurns {
-		if usualTurns[i].TryLock() {
-			return &usualTurns[i]
-		}
-	}
-	turn := &usualTurns[nextTurn.Add(1)%uint32(len(usualTurns))]
-	turn.Lock()
-	return turn
-}
-
-// decompressInTurn gives the turn up unless it succeeds, even if a decoder panics.
-func decompressInTurn(turn *sync.Mutex, room int, codec Codec, src []byte) (out []byte, err error) {
 	dst := buffer.Get(room)
-	defer func() {
-		if out == nil {
-			buffer.Put(dst)
-			turn.Unlock()
-		}
-	}()
 	n, err := decoders[codec](dst, src)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		return dst[:n], nil
 	}
-	return dst[:n], nil
+	buffer.Put(dst)
+	switch {
+	case !errors.Is(err, errNoRoom):
+		err = fmt.Errorf("%w: decompressing %s: %w", ErrInvalid, codec, err)
+	case room == MaxDecompressedBytes:
+		err = fmt.Errorf("%w: it expands to more than %d bytes", ErrTooLarge, MaxDecompressedBytes)
+	}
+	return nil, err
 }
 
 // decoders expand src into dst and return the length, or errNoRoom.

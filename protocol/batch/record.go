@@ -57,18 +57,42 @@ type Reader struct {
 
 // Open starts on b, which must stay untouched until the next Open or Close.
 func (in *Reader) Open(b Batch) error {
+	var held chan struct{}
+	leave := func() {
+		if held != nil {
+			<-held
+		}
+	}
+	defer leave() // The caller may wait for anything between records.
+	return in.OpenWithin(b, func(n int) error {
+		leave()
+		if held = usualTurns; n > usualBytes {
+			held = largeTurn
+		}
+		held <- struct{}{}
+		return nil
+	})
+}
+
+// OpenWithin is Open, but in place of a turn it asks reserve for memory to decompress into.
+// If that proves too little it asks again, for a larger whole.
+func (in *Reader) OpenWithin(b Batch, reserve func(n int) error) error {
 	in.Close()
 	if len(b) < HeaderSize {
 		return ErrTruncated
 	}
 	plain := b[HeaderSize:]
 	if b.Codec() != None {
-		out, turn, err := decompress(b.Codec(), plain)
+		err := errNoRoom
+		for room := usualBytes; errors.Is(err, errNoRoom); room = MaxDecompressedBytes {
+			if err = reserve(room); err == nil {
+				in.expanded, err = expand(room, b.Codec(), plain)
+			}
+		}
 		if err != nil {
 			return err
 		}
-		turn.Unlock() // The caller may wait for anything between records.
-		plain, in.expanded = out, out
+		plain = in.expanded
 	}
 	in.batch, in.scanner, in.left = b, scanner{rest: plain, keepHeaders: true}, b.Count()
 	return nil
@@ -111,7 +135,11 @@ func (in *Reader) Close() {
 	*in = Reader{}
 }
 
+// MaxHeaders is the most that a record has. Two bytes make one, and a reader spends forty.
+const MaxHeaders = 100_000
+
 var (
+	errHeaders      = fmt.Errorf("it has more than %d headers", MaxHeaders)
 	errRecordLength = errors.New("it does not fit in the batch")
 	errRecordFields = errors.New("its fields do not add up to its length")
 	errHeaderKey    = errors.New("a header's key is null")
@@ -138,6 +166,9 @@ func (s *scanner) next(r *Record) error {
 	r.Value = c.bytes()
 	r.Headers = r.Headers[:0]
 	headers := c.varint(binary.MaxVarintLen32)
+	if headers > MaxHeaders {
+		return errHeaders
+	}
 	for i := int64(0); i < headers && !c.failed; i++ {
 		key, value := c.bytes(), c.bytes()
 		if key == nil && !c.failed {

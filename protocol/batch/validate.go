@@ -1,11 +1,10 @@
 package batch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
-
-	"varve/protocol/buffer"
 )
 
 // Validate checks what a producer sent for one partition: exactly one v2
@@ -31,6 +30,8 @@ const noTimestamp = -1
 type Rules struct {
 	Window
 	NeedKeys bool
+	// Sender may be nil.
+	Sender *Sender
 }
 
 // Check judges one record by its key and timestamp.
@@ -109,17 +110,19 @@ func (b Batch) checkHeader() error {
 }
 
 // checkRecords walks every record and returns the latest timestamp.
-func (b Batch) checkRecords(allowed Rules) (int64, error) {
-	s := scanner{rest: b[HeaderSize:]}
-	if b.Codec() != None {
-		out, turn, err := decompress(b.Codec(), s.rest)
-		if err != nil {
-			return 0, err
-		}
-		defer turn.Unlock()
-		defer buffer.Put(out)
-		s.rest = out
+func (b Batch) checkRecords(allowed Rules) (latest int64, err error) {
+	if b.Codec() == None {
+		return b.checkPlain(b[HeaderSize:], allowed)
 	}
+	err = cmp.Or(allowed.Sender, new(Sender)).inspect(b, func(plain []byte) (err error) {
+		latest, err = b.checkPlain(plain, allowed)
+		return err
+	})
+	return latest, err
+}
+
+func (b Batch) checkPlain(plain []byte, allowed Rules) (int64, error) {
+	s := scanner{rest: plain}
 	base, latest := b.int64At(atBaseTimestamp), int64(math.MinInt64)
 	var r Record
 	for i := range int64(b.Count()) {
