@@ -16,7 +16,7 @@ import (
 	"varve/test/rig"
 )
 
-func (w *world) runContract(driver string, bucket rig.Bucket) {
+func (w *world) runContract(driver string, bucket rig.Bucket, encryption s3http.Encryption) {
 	// The drivers run in this process, and must not find the user's own settings.
 	for _, setting := range append(rig.StoreEnv(), "AWS_SESSION_TOKEN=", "AWS_PROFILE=",
 		"AWS_CONFIG_FILE="+os.DevNull, "AWS_SHARED_CREDENTIALS_FILE="+os.DevNull) {
@@ -24,7 +24,7 @@ func (w *world) runContract(driver string, bucket rig.Bucket) {
 		w.Setenv(name, value)
 	}
 	contract.Run(w.T, func(t *testing.T) (d objstore.Driver) {
-		at := s3http.Location{Endpoint: "http://" + bucket.Addr, Region: rig.Region, Bucket: bucket.Name, Prefix: rand.Text() + "/"}
+		at := s3http.Location{Endpoint: "http://" + bucket.Addr, Region: rig.Region, Bucket: bucket.Name, Prefix: rand.Text() + "/", Encryption: encryption}
 		var err error
 		if driver == "s3" {
 			d, err = s3.Open(t.Context(), at)
@@ -39,13 +39,13 @@ func (w *world) runContract(driver string, bucket rig.Bucket) {
 }
 
 func TestContractHoldsOnMinIO(t *testing.T) {
-	onDrivers(t, sdkDrivers, func(w *world, driver string) { w.runContract(driver, w.bucket()) })
+	onDrivers(t, sdkDrivers, func(w *world, driver string) { w.runContract(driver, w.bucket(), s3http.Encryption{}) })
 }
 
 // Figures and faults on simulated S3 mean something only if the proxy is faithful.
 func TestProxyKeepsTheContract(t *testing.T) {
 	onDrivers(t, sdkDrivers, func(w *world, driver string) {
 		bucket, _ := w.proxiedBucket()
-		w.runContract(driver, bucket)
+		w.runContract(driver, bucket, s3http.Encryption{})
 	})
 }

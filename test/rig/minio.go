@@ -36,8 +36,8 @@ type MinIO struct {
 	rig    *Rig
 }
 
-// StartMinIO starts a server with no console and no update checks.
-func (r *Rig) StartMinIO() (*MinIO, error) {
+// StartMinIO starts a server with no console and no update checks, and any more variables.
+func (r *Rig) StartMinIO(env ...string) (*MinIO, error) {
 	server, err := Tool("minio")
 	if err != nil {
 		return nil, err
@@ -51,10 +51,10 @@ func (r *Rig) StartMinIO() (*MinIO, error) {
 	}
 	m.Process, err = r.Run(server,
 		[]string{"server", "--quiet", "--address", m.Addr, filepath.Join(r.Dir, r.name("drive"))},
-		[]string{
+		append([]string{
 			"MINIO_ROOT_USER=" + AccessKey, "MINIO_ROOT_PASSWORD=" + SecretKey,
 			"MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_CALLHOME_ENABLE=off",
-		})
+		}, env...))
 	if err != nil {
 		return nil, err
 	}

@@ -215,3 +215,18 @@ func TestStartUpRefusesHarmfulLifecycleRules(t *testing.T) {
 		expectError(t, objstore.New(open.onFake(t, refuse(403, "AccessDenied")), objstore.Options{}).CheckLifecycle(ctx), "")
 	})
 }
+
+func TestAStoreThatIgnoresEncryptionIsRefused(t *testing.T) {
+	server := fakeS3(t, nil)
+	server.Start()
+	for _, raw := range []string{"s3://logs?sse=s3&endpoint=" + server.URL, "minio://" + server.Listener.Addr().String() + "/logs?tls=false&sse=kms"} {
+		store, err := Open(t.Context(), raw, objstore.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := store.CheckCreate(t.Context()); err == nil || !strings.Contains(err.Error(), "does not encrypt") {
+			t.Errorf("%s gave %v", raw, err)
+		}
+		_ = store.Close()
+	}
+}

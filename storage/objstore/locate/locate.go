@@ -5,6 +5,8 @@
 //	minio://host:port/bucket/prefix?tls=false&region=R
 //	etcd://host:port,host:port/prefix?tls=true&ca=FILE&cert=FILE&key=FILE&compact=false
 //
+// The s3 and minio forms also take sse=s3 or sse=kms, and sse-kms-key-id=ID.
+//
 // Its errors never quote the URL or a parameter's value, where someone may have
 // put a secret.
 package locate
@@ -39,6 +41,9 @@ var (
 
 	bucketName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{1,61}[A-Za-z0-9]$`)
 	plainWord  = regexp.MustCompile(`^[A-Za-z0-9_-]{0,32}$`)
+	kmsKeyID   = regexp.MustCompile(`^[A-Za-z0-9:/_.-]*$`)
+	// strayParameter is what a URL that lacks its question mark has in its path.
+	strayParameter = regexp.MustCompile(`[&;][\w-]+=`)
 )
 
 // Open gives the store at rawURL, and fills in o.Location. Unless o.ReadOnly, it
@@ -95,7 +100,7 @@ func (t target) open(ctx context.Context, o objstore.Options) (objstore.Driver, 
 	return dir.Open(t.path)
 }
 
-// String is the same for every spelling of one URL.
+// String is the same for every spelling of one place, however it is encrypted.
 func (t target) String() string {
 	u := url.URL{Scheme: t.scheme, Path: t.path}
 	var query []string
@@ -179,7 +184,7 @@ func parseFile(u *url.URL) (target, error) {
 }
 
 func parseS3(u *url.URL) (target, error) {
-	values, err := parameters(u, "endpoint", "region")
+	values, err := parameters(u, "endpoint", "region", "sse", "sse-kms-key-id")
 	if err != nil {
 		return target{}, err
 	}
@@ -197,11 +202,11 @@ func parseS3(u *url.URL) (target, error) {
 		}
 		endpoint = e.String()
 	}
-	return inBucket(u.Scheme, endpoint, values["region"], u.Host+u.Path)
+	return inBucket(u.Scheme, endpoint, values, u.Host+u.Path)
 }
 
 func parseMinio(u *url.URL) (target, error) {
-	values, err := parameters(u, "tls", "region")
+	values, err := parameters(u, "tls", "region", "sse", "sse-kms-key-id")
 	if err != nil {
 		return target{}, err
 	}
@@ -216,11 +221,12 @@ func parseMinio(u *url.URL) (target, error) {
 	if secure {
 		endpoint = "https://" + u.Host
 	}
-	return inBucket(u.Scheme, endpoint, values["region"], strings.TrimLeft(u.Path, "/"))
+	return inBucket(u.Scheme, endpoint, values, strings.TrimLeft(u.Path, "/"))
 }
 
 // inBucket splits path into a bucket and a prefix.
-func inBucket(scheme, endpoint, region, path string) (target, error) {
+func inBucket(scheme, endpoint string, values map[string]string, path string) (target, error) {
+	region := values["region"]
 	bucket, prefix, _ := strings.Cut(path, "/")
 	if !bucketName.MatchString(bucket) {
 		return target{}, errors.New("the bucket's name must be 3 to 63 letters, digits, dots and hyphens")
@@ -232,13 +238,39 @@ func inBucket(scheme, endpoint, region, path string) (target, error) {
 	if err != nil {
 		return target{}, err
 	}
-	return target{scheme: scheme, Location: s3http.Location{Endpoint: endpoint, Region: region, Bucket: bucket, Prefix: prefix}}, nil
+	encryption, err := parseEncryption(strings.ToLower(values["sse"]), values["sse-kms-key-id"])
+	return target{scheme: scheme, Location: s3http.Location{Endpoint: endpoint, Region: region, Bucket: bucket, Prefix: prefix, Encryption: encryption}}, err
+}
+
+// parseEncryption also takes the methods as AWS's tools spell them.
+func parseEncryption(method, keyID string) (e s3http.Encryption, err error) {
+	switch strings.TrimPrefix(method, "sse-") {
+	case "":
+	case "s3", "aes256":
+		e.Method = s3http.SSES3
+	case "kms", "aws:kms":
+		e.Method = s3http.SSEKMS
+	default:
+		return e, errors.New("sse must be s3 or kms")
+	}
+	switch {
+	case keyID == "":
+		return e, nil
+	case e.Method == s3http.SSES3:
+		return e, errors.New("sse-kms-key-id goes with sse=kms")
+	case !kmsKeyID.MatchString(keyID):
+		return e, errors.New("sse-kms-key-id must be a key's id, alias or ARN")
+	}
+	return s3http.Encryption{Method: s3http.SSEKMS, KeyID: keyID}, nil
 }
 
 // cleanPrefix gives nothing, or a relative path with a slash at its end.
 func cleanPrefix(prefix string) (string, error) {
 	if prefix = strings.Trim(prefix, "/"); prefix == "" {
 		return "", nil
+	}
+	if strayParameter.MatchString(prefix) {
+		return "", errors.New("the prefix seems to hold parameters; put a ? before the first")
 	}
 	if prefix == "." || !fs.ValidPath(prefix) {
 		return "", errors.New(`the prefix must be UTF-8 with no empty, "." or ".." part`)
@@ -268,7 +300,7 @@ func parameters(u *url.URL, known ...string) (map[string]string, error) {
 	for _, typed := range slices.Sorted(maps.Keys(query)) {
 		name := strings.ToLower(typed)
 		if !slices.Contains(known, name) {
-			if !plainWord.MatchString(typed) {
+			if !plainWord.MatchString(typed) || query.Get(typed) == "" { // it may be the rest of a secret
 				typed = "..."
 			}
 			return nil, fmt.Errorf("unknown parameter %q; %s:// takes %s", typed, u.Scheme, cmp.Or(strings.Join(known, ", "), "none"))

@@ -14,6 +14,7 @@ import (
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/minio/minio-go/v7/pkg/encrypt"
 
 	"varve/storage/objstore"
 	"varve/storage/objstore/s3http"
@@ -27,10 +28,11 @@ func init() { minio.DefaultRetryUnit = 0 }
 
 // Driver implements [objstore.Driver] and [objstore.LifecycleReader].
 type Driver struct {
-	core      *minio.Core
-	transport *s3http.Transport
-	bucket    string
-	prefix    string
+	core       *minio.Core
+	transport  *s3http.Transport
+	bucket     string
+	prefix     string
+	encryption encrypt.ServerSide // nil for none
 }
 
 // Open takes credentials from the AWS_* or MINIO_* variables, the AWS
@@ -51,7 +53,14 @@ func Open(l s3http.Location) (*Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Driver{core: core, transport: transport, bucket: l.Bucket, prefix: l.Prefix}, nil
+	d := &Driver{core: core, transport: transport, bucket: l.Bucket, prefix: l.Prefix}
+	switch l.Encryption.Method {
+	case s3http.SSES3:
+		d.encryption = encrypt.NewSSE()
+	case s3http.SSEKMS:
+		d.encryption, err = encrypt.NewSSEKMS(l.Encryption.KeyID, nil)
+	}
+	return d, err
 }
 
 func credentialChain() *credentials.Credentials {
@@ -81,7 +90,7 @@ func (d *Driver) Create(ctx context.Context, key string, body objstore.Body) err
 // put goes through Core, which never turns to multipart and so never drops the
 // condition. The payload is unsigned, and the CRC32C guards it.
 func (d *Driver) put(ctx context.Context, key string, body objstore.Body, options minio.PutObjectOptions) error {
-	options.DisableContentSha256 = true
+	options.DisableContentSha256, options.ServerSideEncryption = true, d.encryption
 	options.UserMetadata = map[string]string{"X-Amz-Checksum-Crc32c": s3http.Checksum(body)}
 	_, err := d.core.PutObject(ctx, d.bucket, d.prefix+key, body.Reader(), body.Size(), "", "", options)
 	return err

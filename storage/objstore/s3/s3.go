@@ -27,10 +27,11 @@ import (
 
 // Driver implements [objstore.Driver] and [objstore.LifecycleReader].
 type Driver struct {
-	client    *s3.Client
-	transport *s3http.Transport
-	bucket    *string
-	prefix    string
+	client     *s3.Client
+	transport  *s3http.Transport
+	bucket     *string
+	prefix     string
+	encryption s3http.Encryption
 }
 
 // Open takes credentials from the SDK's usual chain. It sends the store nothing.
@@ -53,7 +54,7 @@ func Open(ctx context.Context, l s3http.Location) (*Driver, error) {
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 		o.ContinueHeaderThresholdBytes = -1 // waiting for "100 Continue" costs a round trip
 	})
-	return &Driver{client: client, transport: transport, bucket: &l.Bucket, prefix: l.Prefix}, nil
+	return &Driver{client: client, transport: transport, bucket: &l.Bucket, prefix: l.Prefix, encryption: l.Encryption}, nil
 }
 
 // customRoots gives the certificates of AWS_CA_BUNDLE, if it is set.
@@ -96,6 +97,9 @@ func (d *Driver) put(ctx context.Context, key string, body objstore.Body, ifNone
 		ContentLength:  aws.Int64(body.Size()),
 		ChecksumCRC32C: aws.String(s3http.Checksum(body)),
 		IfNoneMatch:    ifNoneMatch,
+
+		ServerSideEncryption: types.ServerSideEncryption(d.encryption.Method),
+		SSEKMSKeyId:          optional(d.encryption.KeyID),
 	}, s3.WithAPIOptions(v4.SwapComputePayloadSHA256ForUnsignedPayloadMiddleware))
 	return err
 }

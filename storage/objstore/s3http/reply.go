@@ -20,6 +20,9 @@ const (
 	adviceNoTLS    = "the endpoint speaks plain HTTP; use http:// in endpoint=, or add tls=false to a minio:// URL"
 	adviceNotS3    = "the endpoint does not answer as S3 does; check its host and port (MinIO's console has a port of its own)"
 	adviceBadLogin = "the store rejects the credentials; check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN"
+
+	adviceNoEncryption = "the store does not encrypt on request; give it a KMS, or leave sse and sse-kms-key-id out of the URL"
+	adviceKMS          = "the store cannot use the KMS key; check sse-kms-key-id, and that the credentials allow kms:GenerateDataKey and kms:Decrypt on it"
 )
 
 // refusal is a reply that is not a success. It holds nothing of the reply but
@@ -54,6 +57,12 @@ func explainReply(reply *http.Response, body []byte) error {
 }
 
 func (r *refusal) advice(body []byte) string {
+	switch aboutKMS := strings.Contains(strings.ToLower(r.Code+r.Message), "kms"); {
+	case aboutKMS && r.Code == "NotImplemented":
+		return adviceNoEncryption
+	case aboutKMS && (r.status == http.StatusForbidden || strings.Contains(r.Code, "NotFound") || strings.Contains(r.Code, "Disabled")):
+		return adviceKMS
+	}
 	switch r.Code {
 	case "NoSuchBucket":
 		return "the bucket does not exist; create it, or correct its name in the URL"

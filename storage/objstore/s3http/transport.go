@@ -38,7 +38,24 @@ type Location struct {
 	Region   string // empty means the environment's
 	Bucket   string
 	Prefix   string // empty, or ending in a slash
+
+	Encryption Encryption
 }
+
+// Encryption is what the store is asked to do with each object that is written.
+// The zero value leaves that to the bucket's own setting.
+type Encryption struct {
+	Method string // empty, SSES3 or SSEKMS
+	KeyID  string // for SSEKMS; empty means the store's default key
+}
+
+// The methods, as encryptionHeader spells them.
+const (
+	SSES3  = "AES256"
+	SSEKMS = "aws:kms"
+
+	encryptionHeader = "X-Amz-Server-Side-Encryption"
+)
 
 // Transport is an [http.RoundTripper] for one store.
 type Transport struct {
@@ -98,6 +115,10 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	if date, ok := request.Context().Value(dateKey{}).(*string); ok && reply.StatusCode < http.StatusInternalServerError {
 		*date = reply.Header.Get("Date")
+	}
+	if reply.StatusCode == http.StatusOK && request.Header.Get(encryptionHeader) != "" && reply.Header.Get(encryptionHeader) == "" {
+		_ = reply.Body.Close()
+		return nil, &objstore.SetupError{Advice: adviceNoEncryption, Err: errors.New("it took an object without confirming that it encrypted it")}
 	}
 	if reply.StatusCode < http.StatusMultipleChoices || request.Method == http.MethodHead {
 		return reply, nil
