@@ -43,6 +43,7 @@ const (
 	sweepTag
 	changeACLsTag
 	alterUserTag
+	alterQuotaTag
 )
 
 func (a *applier) run() codec.Value {
@@ -86,6 +87,8 @@ func (a *applier) run() codec.Value {
 			return run(a, new(EndTransaction))
 		case expireTransactionsTag:
 			return run(a, new(ExpireTransactions))
+		case alterQuotaTag:
+			return run(a, new(AlterQuota))
 		case sweepTag:
 			return run(a, new(Sweep))
 		case alterUserTag:

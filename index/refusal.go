@@ -39,6 +39,7 @@ const (
 	ErrTooManyUsers
 	ErrTooManyOffsets
 	ErrTooManyProducers
+	ErrTooManyQuotas
 )
 
 func (r Refusal) Error() string {
@@ -75,6 +76,7 @@ func (r Refusal) Error() string {
 		ErrTooManyUsers:        "the cluster would have more than 100,000 users",
 		ErrTooManyOffsets:      "the cluster would have more than 2,000,000 committed offsets; delete groups that are not in use",
 		ErrTooManyProducers:    "the cluster would track more than 2,000,000 pairs of a producer and a partition; reuse producers",
+		ErrTooManyQuotas:       "the cluster would have quotas for more than 100,000 entities",
 	}[r]
 }
 

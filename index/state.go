@@ -43,6 +43,8 @@ type state struct {
 	users table[Name, User, *Name, *User]
 	realm table[none, realm, *none, *realm]
 
+	quotas table[Entity, Rates, *Entity, *Rates]
+
 	topicsByName  map[string]*Topic
 	topicsByUUID  map[[16]byte]*Topic
 	topicsVersion uint64
@@ -76,6 +78,7 @@ func newState(db database) (*state, error) {
 	s.staged.init(s, 'O')
 	s.users.init(s, 'u')
 	s.realm.init(s, 'U')
+	s.quotas.init(s, 'q')
 
 	s.acls.init(s, 'a')
 	s.access = access{map[accessKey]*patterns{}, census{}}
