@@ -17,7 +17,9 @@ import (
 )
 
 const (
-	keepAlive = 15 * time.Second
+	eventStream = "text/event-stream"
+	retryField  = "retry: 1000\n" // milliseconds before a client reconnects
+	keepAlive   = 15 * time.Second
 	// maxFollowed bounds a stream's partitions, since each event's id names them all.
 	maxFollowed = 1000
 	maxStreams  = 512
@@ -58,6 +60,8 @@ func (q *request) follow(w http.ResponseWriter, r *http.Request) {
 		select {
 		case <-q.client.Done():
 			stop()
+		case <-q.client.Revoked():
+			stop()
 		case <-ctx.Done():
 		}
 	})
@@ -72,7 +76,7 @@ func (q *request) follow(w http.ResponseWriter, r *http.Request) {
 		q.fail(w, r, err)
 		return
 	}
-	w.Header().Set("Content-Type", "text/event-stream")
+	w.Header().Set("Content-Type", eventStream)
 	w.Header().Set("X-Accel-Buffering", "no") // for nginx
 	if r.Method == http.MethodHead {
 		first.Release()
@@ -189,7 +193,7 @@ func (s *stream) read(ctx context.Context, wait time.Duration) (*broker.Consumed
 
 // run ends silently when the client should reconnect, and otherwise says why.
 func (s *stream) run(ctx context.Context, consumed *broker.Consumed) {
-	s.out = append(s.out, "retry: 1000\n"...)
+	s.out = append(s.out, retryField...)
 	s.notePlace() // so that a reconnect before the first record misses none
 	for s.send(consumed) == nil && ctx.Err() == nil {
 		var err error

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
 	"strings"
 	"testing"
@@ -122,5 +123,27 @@ func FuzzRecordStaysOnOneLine(f *testing.F) {
 		if err := json.Unmarshal(line, &got); err != nil || bytes.ContainsAny(line, "\r\n") || got.Value+string(got.Base64) != string(value) {
 			t.Errorf("%q became %s, %v", value, line, err)
 		}
+	})
+}
+
+func TestAnEventSourceIsToldToComeBackWhileTheFrontendIsUnavailable(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		const path = "/v1/topics/t/events"
+		comesBack := func(when string) {
+			f.Helper()
+			status, reply := f.open("GET", path, "", "Accept", eventStream)
+			body, err := io.ReadAll(reply)
+			if err != nil || status != 200 || !bytes.HasPrefix(body, []byte("retry: 1000\n: {")) || bytes.Count(body, []byte("\n")) != 2 {
+				f.Errorf("%s it got %d %q, %v; want 200, a delay, a comment and no event", when, status, body, err)
+			}
+			f.expect(503, "STATUS_UNAVAILABLE", "GET "+path, "")
+			f.expect(503, "STATUS_UNAVAILABLE", "POST /v1/topics/t/records", "", "Accept", eventStream)
+		}
+		f.expect(404, "STATUS_UNKNOWN_TOPIC", "GET "+path, "", "Accept", eventStream)
+		f.server.Open(nil)
+		comesBack("before the start")
+		f.server.Open(f.node.Broker)
+		f.must(f.server.Drain(f.Context()))
+		comesBack("after the drain")
 	})
 }

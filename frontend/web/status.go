@@ -70,9 +70,15 @@ func failureJSON(failure *api.Answer) []byte {
 // fail answers a request that never reached the service, in its route's form.
 func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	failure := service.Failure(err)
-	if s.count(failure); strings.HasPrefix(r.URL.Path, "/"+apiconnect.VarveName+"/") {
+	switch s.count(failure); {
+	case strings.HasPrefix(r.URL.Path, "/"+apiconnect.VarveName+"/"):
 		_ = s.callErrors.Write(w, r, callError(failure)) // The client has gone.
-	} else {
+	case failure.GetStatus() == api.Status_STATUS_UNAVAILABLE && r.Method == http.MethodGet && r.Header.Get("Accept") == eventStream:
+		// An EventSource gives up for good at any status but 200, and comes back after
+		// a stream that ends. No blank line follows, which could clear its last id.
+		w.Header().Set(statusHeader, failure.GetStatus().String())
+		replyAs(w, eventStream, http.StatusOK, retryField+": "+string(failureJSON(failure)))
+	default:
 		replyFailure(w, failure)
 	}
 }
