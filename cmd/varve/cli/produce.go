@@ -43,7 +43,7 @@ func newProduceCommand() *cobra.Command {
 varve produce orders -k customer-7 -H source=import < orders.ndjson
 varve produce users -f '%k %v\n' -o 'offset %o\n'
 varve produce images -f '%v' < photo.jpg
-varve consume orders -o :end -f json | varve produce orders-copy -f json`}.command(cobra.MaximumNArgs(1))
+varve consume orders -o :end -f json | varve produce orders-copy -f json --repartition`}.command(cobra.MaximumNArgs(1))
 	var p production
 	f := cmd.Flags()
 	f.StringVarP(&p.format, "format", "f", linesFormat, "input `format`: lines, json or a template")
