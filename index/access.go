@@ -191,7 +191,7 @@ func (ix *Index) AllowsAny(who Subject, op Operation, kind ResourceType) bool {
 	all := ix.state.access.of(nil, who, kind)
 	for _, p := range all {
 		for name := range p.literal {
-			if verdict(all, name, name != Wildcard).Has(op) {
+			if name == Wildcard && verdict(all, "", false).Has(op) || verdict(all, name, true).Has(op) {
 				return true
 			}
 		}

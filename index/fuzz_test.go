@@ -40,6 +40,8 @@ func FuzzApply(f *testing.F) {
 		f.Add(Encode(stageCommand(who, Enlisting, p, 1)), uint32(0))
 		f.Add(Encode(&EndTransaction{Transactor: who, NewEpoch: true}), uint32(0))
 	}
+	f.Add(Encode(&ChangeACLs{ACLs: numberedACLs(3, "t")}), uint32(0))
+	f.Add(Encode(setPassword("a", SHA256)), uint32(0))
 	f.Add(Encode(new(ExpireTransactions)), uint32(0))
 	must(f, m.save())
 	saved := m.state.db

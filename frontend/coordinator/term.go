@@ -191,7 +191,8 @@ func (t *term) answer(ctx context.Context, e errand, req kmsg.Request) (kmsg.Res
 func validName(name string) bool { return name != "" && len(name) <= index.MaxNameSize }
 
 // Refuse answers a member's request that no group sees.
-func Refuse(req kmsg.Request, err *kerr.Error, why string) kmsg.Response {
+func Refuse(req kmsg.Request, err *kerr.Error, why string) (reply kmsg.Response) {
+	defer func() { reply.SetVersion(req.GetVersion()) }()
 	switch req := req.(type) {
 	case *kmsg.JoinGroupRequest:
 		return &kmsg.JoinGroupResponse{ErrorCode: err.Code, Generation: -1, MemberID: req.MemberID}
