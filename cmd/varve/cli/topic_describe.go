@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 )
 
 func newTopicDescribe() *cobra.Command {
@@ -50,15 +51,22 @@ func (s *session) describeTopic(t *table, topic string, withConfigs, withPartiti
 		return err
 	}
 	stored, err := s.logDir(stable, false)
-	if err != nil {
+	sized := !errors.Is(err, kerr.ClusterAuthorizationFailed) // The rest needs no right to the cluster.
+	if err != nil && sized {
 		return err
+	}
+	shown := func(size byteCount) any {
+		if !sized {
+			return nil
+		}
+		return size
 	}
 	var total byteCount
 	partitions := newTable("partition", "log_start_offset", "last_stable_offset", "high_watermark", "size")
 	for i, p := range stable {
 		size := byteCount(stored[p.partitionID].Size)
 		if total += size; withPartitions {
-			partitions.add(p.number, p.start, p.end, ends[i][0], size)
+			partitions.add(p.number, p.start, p.end, ends[i][0], shown(size))
 		}
 	}
 	configs := newTable("key", "value", "source")
@@ -71,7 +79,7 @@ func (s *session) describeTopic(t *table, topic string, withConfigs, withPartiti
 			configs.add(c.Key, c.MaybeValue(), c.Source.String())
 		}
 	}
-	t.add(topic, base64.RawURLEncoding.EncodeToString(stable[0].topicID[:]), len(stable), total, configs, partitions)
+	t.add(topic, base64.RawURLEncoding.EncodeToString(stable[0].topicID[:]), len(stable), shown(total), configs, partitions)
 	return nil
 }
 
