@@ -149,7 +149,8 @@ func (c *Client) Introduce(o Origin) {
 	c.sessions.open[s] = struct{}{}
 	if o.TLS != nil && len(o.TLS.VerifiedChains) > 0 {
 		leaf := o.TLS.VerifiedChains[0][0]
-		if name := certificateName(leaf); CheckUserName(name) == nil {
+		// An HTTP connection, whose every request comes here, can outlive its certificate.
+		if name := certificateName(leaf); CheckUserName(name) == nil && time.Now().Before(leaf.NotAfter) {
 			s.grant.Store(&grant{user: name, admin: c.isSuperUser(name), expires: leaf.NotAfter})
 			c.revokeAt(s, leaf.NotAfter)
 		}

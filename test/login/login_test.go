@@ -2,6 +2,8 @@ package login
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -215,6 +217,26 @@ func TestATokensSessionEndsUnlessRenewed(t *testing.T) {
 		w.endsWithin(time.Second, stream)
 		time.Sleep(30 * time.Second)
 		renewing.isServed()
+	})
+}
+
+func TestACertificateNamesAUserUntilItExpires(t *testing.T) {
+	simulate(t, func(w *world) {
+		b := w.start(setup{auth: w.secure()}).broker
+		show := func(state tls.ConnectionState) *broker.Client {
+			c := b.Onlooker()
+			w.Cleanup(c.Close)
+			c.Introduce(broker.Origin{TLS: &state})
+			return c
+		}
+		chain := []*x509.Certificate{{DNSNames: []string{"alice"}, NotAfter: time.Now().Add(time.Hour)}}
+		verified := tls.ConnectionState{VerifiedChains: [][]*x509.Certificate{chain}}
+		w.equal("unverified", show(tls.ConnectionState{PeerCertificates: chain}).LoggedIn(), false)
+		c := show(verified)
+		w.equal("verified", c.Identity(), broker.Identity{User: "alice", Admin: true})
+		<-c.Revoked()
+		w.equal("the session's end", time.Now().Equal(chain[0].NotAfter), true)
+		w.equal("expired", show(verified).LoggedIn(), false)
 	})
 }
 

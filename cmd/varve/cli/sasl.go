@@ -26,10 +26,13 @@ type saslOptions struct {
 	token, tokenFile             string
 	mechanism                    string
 
-	cmd *cobra.Command // whose terminal is asked for a password
+	found bool // the password
+	flags *pflag.FlagSet
+	cmd   *cobra.Command // whose terminal is asked for a password
 }
 
 func (o *saslOptions) declare(f *pflag.FlagSet) {
+	o.flags = f
 	f.StringVar(&o.user, "user", "", "`name` to log in as")
 	f.StringVar(&o.password, "pass", "", "its `password`, better given in $VARVE_PASS (default: ask at the terminal)")
 	f.StringVar(&o.passwordFile, "pass-file", "", "`file` with that password")
@@ -37,6 +40,9 @@ func (o *saslOptions) declare(f *pflag.FlagSet) {
 	f.StringVar(&o.token, "token", "", "OIDC `token` to log in with, better given in $VARVE_TOKEN")
 	f.StringVar(&o.tokenFile, "token-file", "", "`file` with such a token, read again for each log-in")
 }
+
+// isTyped reports whether the command line gave a flag, which then wins over a variable.
+func (o *saslOptions) isTyped(flag string) bool { return o.flags.Changed(flag) }
 
 // clientOptions gives none if there is nobody to log in as.
 func (o *saslOptions) clientOptions(ctx context.Context) ([]kgo.Opt, error) {
@@ -67,7 +73,7 @@ func (o *saslOptions) clientOptions(ctx context.Context) ([]kgo.Opt, error) {
 }
 
 func (o *saslOptions) readToken(context.Context) (auth oauth.Auth, err error) {
-	if o.tokenFile == "" {
+	if o.tokenFile == "" || o.isTyped("token") {
 		return oauth.Auth{Token: strings.TrimSpace(o.token)}, nil
 	}
 	if auth.Token, err = password.ReadFile(o.tokenFile); err != nil {
@@ -76,14 +82,16 @@ func (o *saslOptions) readToken(context.Context) (auth oauth.Auth, err error) {
 	return auth, nil
 }
 
-// readPassword keeps what it finds, since a command may open several clients.
+// readPassword keeps what it finds, since a command may open several clients, and
+// the file may be a pipe.
 func (o *saslOptions) readPassword(ctx context.Context) (err error) {
+	defer func() { o.found = err == nil }()
 	switch {
-	case o.passwordFile != "":
+	case o.found:
+	case o.passwordFile != "" && !o.isTyped("pass"):
 		if o.password, err = password.ReadFile(o.passwordFile); err != nil {
 			return fmt.Errorf("--pass-file: %w", err)
 		}
-		o.passwordFile = ""
 	case o.password != "":
 		o.password = strings.TrimRight(o.password, "\r\n")
 	case o.cmd == nil || !IsTerminal(o.cmd.InOrStdin()):
@@ -125,7 +133,7 @@ func loginRefusal(err error) error {
 		return errors.New("the cluster does not offer that SASL mechanism here; PLAIN and tokens need --tls, and tokens a frontend with --oidc-issuer")
 	}
 	if errors.Is(err, kerr.SaslAuthenticationFailed) {
-		return errors.New(strings.TrimSuffix(err.Error(), ": "+kerr.SaslAuthenticationFailed.Error()))
+		return errors.New(strings.TrimPrefix(err.Error(), kerr.SaslAuthenticationFailed.Error()+": "))
 	}
 	return nil
 }

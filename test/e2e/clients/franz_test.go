@@ -26,9 +26,9 @@ var etlRecords = flag.Int("etl-records", 50_000, "records in franz-go's ETL test
 
 // leftOut are the tests of franz-go that are not run, and why.
 var leftOut = map[string]string{
-	"TestSCRAMAuth":                      "security: needs a SCRAM listener",
-	"TestSCRAMAuthBadCredentials":        "security: needs a SCRAM listener",
-	"TestOAuthAuth":                      "security: needs an OAUTHBEARER listener",
+	"TestSCRAMAuth":                      "run by TestFranzGoPassesItsSCRAMTests",
+	"TestSCRAMAuthBadCredentials":        "run by TestFranzGoPassesItsSCRAMTests",
+	"TestOAuthAuth":                      "its tokens are unsigned, which Varve never accepts",
 	"TestShareGroup":                     "share groups",
 	"TestShareGroupETL":                  "share groups",
 	"TestShareGroupAckOnClose":           "share groups",
