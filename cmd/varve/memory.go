@@ -7,6 +7,11 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"varve/frontend/budget"
 )
 
 const (
@@ -23,6 +28,28 @@ func limitMemory(limit int64) {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(limit)
 	}
+}
+
+// newBudget gives the memory that all listeners share, and exports its state.
+func newBudget(limit int64, registry prometheus.Registerer) *budget.Budget {
+	b, with := budget.Within(limit), promauto.With(registry)
+	for use, bytes := range map[string]func() int64{
+		"connections": func() int64 { return b.Usage().Connections },
+		"small":       func() int64 { return b.Usage().Small },
+		"requests":    func() int64 { return b.Usage().Requests },
+		"answers":     func() int64 { return b.Usage().Answers },
+	} {
+		with.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "varve_client_memory_bytes", Help: "Memory that clients hold.", ConstLabels: prometheus.Labels{"use": use},
+		}, func() float64 { return float64(bytes()) })
+	}
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "varve_client_memory_waiters", Help: "Requests and answers that wait for memory.",
+	}, func() float64 { return float64(b.Usage().Waiting) })
+	with.NewCounterFunc(prometheus.CounterOpts{
+		Name: "varve_client_evictions_total", Help: "Slow or silent clients dropped to make room for others.",
+	}, func() float64 { return float64(b.Usage().Evictions) })
+	return b
 }
 
 // releaseWhenIdle hands free memory back to the system whenever work stops,

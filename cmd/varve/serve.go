@@ -102,7 +102,7 @@ func (p *process) run(ctx context.Context) error {
 	p.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	tasks, ctx := errgroup.WithContext(ctx)
-	p.kafka.Budget = listener.NewBudget(listener.DefaultBudgetBytes)
+	p.kafka.Budget = newBudget(p.memoryLimit, p.registry)
 	p.site = web.NewServer(web.Config{
 		Ready: func() error { return p.ready(ctx) }, Metrics: p.registry, Log: p.log,
 		Pprof: p.pprof, ProxyProtocol: p.kafka.ProxyProtocol, TLS: p.tls.configFor("http"),

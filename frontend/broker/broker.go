@@ -13,8 +13,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"varve/frontend/budget"
 	"varve/frontend/coordinator"
 	"varve/index"
+	"varve/protocol/batch"
 	"varve/storage/cluster"
 	"varve/storage/journal"
 	"varve/tiering"
@@ -50,10 +52,11 @@ type Broker struct {
 	passwords *passwords
 
 	roster    roster
-	producers atomic.Uint32 // ids given out
-	commits   atomic.Uint64 // of offsets, received
-	keptBytes atomic.Int64  // in the cursors of all clients
-	visitors  cursors       // shared by the clients of Visit
+	producers atomic.Uint32   // ids given out
+	commits   atomic.Uint64   // of offsets, received
+	keptBytes atomic.Int64    // in the cursors and fetch sets of all clients
+	unmetered *budget.Account // of clients that are charged to no other
+	visitors  cursors         // shared by the clients of Visit
 }
 
 // New makes a broker. Call it before the journal is started.
@@ -62,6 +65,7 @@ func New(cfg Config) *Broker {
 	b.sessions.open, b.passwords = map[*session]struct{}{}, newPasswords()
 	b.reviewSessions()
 	b.index.WatchUsers(b.reviewSessions)
+	b.unmetered = budget.New(1 << 50).Visit(func() {})
 	// The journal asks every few seconds, which also paces shedding.
 	b.journal.CountLoad(func() int { return b.roster.balance(b.journal.MeanLoad()) })
 	return b
@@ -80,6 +84,9 @@ type Client struct {
 	*Broker
 	serving <-chan struct{}
 	seat    *seat
+	account *budget.Account
+	answer  budget.Hold // of the last Fetch
+	sender  batch.Sender
 	session session
 	// writer is that of the client's first produce. Once it has given up one
 	// batch it refuses all, so a later batch cannot overtake a lost one.
@@ -99,7 +106,7 @@ func (b *Broker) Connect(ctx context.Context) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{Broker: b, serving: serving, seat: b.roster.join()}, nil
+	return b.newClient(serving, b.roster.join()), nil
 }
 
 // Done is closed when the frontend stops being ready. The connection must then
@@ -115,7 +122,8 @@ func (c *Client) Close() {
 	c.roster.leave(c.seat)
 	c.cursors.close()
 	if c.fetching != nil {
-		c.fetching.close()
+		c.answer.Release()
+		c.endFetching()
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"varve/frontend/budget"
 	"varve/index"
 	"varve/protocol/batch"
 	"varve/protocol/buffer"
@@ -51,6 +52,7 @@ type ConsumeRequest struct {
 type Consumed struct {
 	Partitions []ConsumedPartition // one for each position, in order
 	chunks     [][]byte            // pooled; they hold the records' bytes
+	memory     budget.Hold         // for them, and for their encoding
 	count      int
 	bytes      int
 }
@@ -67,8 +69,9 @@ type ConsumedPartition struct {
 	LogStart, End int64
 }
 
-// Release recycles the records' bytes. It is optional.
+// Release recycles the records' bytes. Call it once they are sent.
 func (c *Consumed) Release() {
+	c.memory.Release()
 	for _, chunk := range c.chunks {
 		buffer.Put(chunk)
 	}
@@ -80,12 +83,12 @@ func (c *Consumed) Release() {
 // kept for a call that goes on from there. Ending ctx cuts the wait short, and
 // is an error only during a barrier.
 func (c *Client) Consume(ctx context.Context, request ConsumeRequest) (*Consumed, error) {
-	answer := &Consumed{Partitions: make([]ConsumedPartition, len(request.From))}
+	answer := &Consumed{Partitions: make([]ConsumedPartition, len(request.From)), memory: c.account.Answer()}
 	if len(request.From) == 0 {
 		return answer, nil
 	}
 	taken, home, isNew := c.takeCursor(request)
-	defer home.put(taken)
+	defer home.put(taken, c)
 	current := isNew || slices.ContainsFunc(request.From, func(p Position) bool { return p.Offset == Latest })
 	if current {
 		if err := c.journal.Barrier(ctx); err != nil {
@@ -106,6 +109,7 @@ func (c *Client) Consume(ctx context.Context, request ConsumeRequest) (*Consumed
 		answer.Release()
 		return nil, err
 	}
+	answer.memory.Resize(r.cost())
 	return answer, nil
 }
 
@@ -148,16 +152,27 @@ type consuming struct {
 	cursor     *cursor
 	remainders []*remainder // one for each position
 	current    bool         // a barrier has been taken
+	spent      int          // of memory
+	expanded   int          // the part of that for decompressing, which is one batch at a time
+	starved    error        // from a wait for memory
 }
+
+// cost is what the answer takes, without the batches that it came from.
+func (r *consuming) cost() int { return (len(r.Partitions)+r.count)*recordBytes + r.bytes*recordGrowth }
 
 func (r *consuming) run(ctx context.Context) error {
 	deadline := time.Now().Add(min(r.Wait, maxFetchWait))
+	if err := r.afford(ctx, len(r.Partitions)*(recordBytes+entryBytes)); err != nil {
+		return err
+	}
 	for fetched, moved := false, true; ; fetched = true {
 		if err := r.locate(ctx); err != nil {
 			return err
 		}
 		for i := range r.Partitions {
-			r.drain(&r.Partitions[i], r.remainders[i])
+			if r.drain(ctx, &r.Partitions[i], r.remainders[i]); r.starved != nil {
+				return r.starved
+			}
 		}
 		if r.full() || fetched && (r.count > 0 || !moved || ctx.Err() != nil) {
 			break
@@ -235,7 +250,9 @@ func (r *consuming) fetch(ctx context.Context, wait time.Duration) (moved bool, 
 			request.Partitions, slots = append(request.Partitions, FetchPartition{Partition: p.Partition, Offset: p.Next, MaxBytes: size}), append(slots, i)
 		}
 	}
-	fetched, err := r.fetchInto(ctx, r.cursor.set, r.current, request)
+	r.memory.Resize(r.cost() + len(r.Partitions)*entryBytes)
+	fetched, err := r.fetchInto(ctx, r.cursor.set, &r.memory, r.current, request)
+	r.spent, r.expanded = r.memory.Bytes(), 0
 	for i, f := range fetched {
 		p, kept := &r.Partitions[slots[i]], r.remainders[slots[i]]
 		kept.fill(f, p.Next)
@@ -250,18 +267,34 @@ func (r *consuming) fetch(ctx context.Context, wait time.Duration) (moved bool, 
 }
 
 // drain moves records from a remainder to the answer while there is room.
-func (r *consuming) drain(p *ConsumedPartition, kept *remainder) {
+func (r *consuming) drain(ctx context.Context, p *ConsumedPartition, kept *remainder) {
 	if p.Err != nil || r.full() {
 		return
 	}
 	p.Records = slices.Grow(p.Records, min(kept.count(), r.MaxRecords-r.count))
+	reserve := func(n int) error {
+		more := max(n-r.expanded, 0)
+		r.expanded += more
+		return r.afford(ctx, more)
+	}
 	var record batch.Record
 	for found := true; found && !r.full(); {
-		if found, p.Err = kept.read(&record); found && record.Offset >= p.Next {
-			p.Records = append(p.Records, r.keep(&record))
+		if found, p.Err = kept.read(&record, reserve); found && record.Offset >= p.Next {
+			if r.afford(ctx, recordBytes+recordGrowth*sizeOf(&record)) != nil {
+				return
+			}
+			p.Records = append(p.Records, r.Consumed.keep(&record))
 		}
 		p.Next = max(p.Next, kept.next)
 	}
+}
+
+func sizeOf(r *batch.Record) int {
+	size := len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		size += headerCost + len(h.Key) + len(h.Value)
+	}
+	return size
 }
 
 // keep copies a record into the answer's memory.

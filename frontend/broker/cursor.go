@@ -13,8 +13,6 @@ import (
 
 const (
 	maxIdleCursors = 256 // of one client
-	// maxKeptBytes bounds the remainders of all clients. Beyond it they are fetched again.
-	maxKeptBytes = 128 << 20
 	// keptFor is how long a client that has stopped reading keeps its cursors.
 	keptFor = 30 * time.Second
 )
@@ -51,8 +49,8 @@ func (s *cursors) take(b *Broker, fits func(*cursor) bool) *cursor {
 	return &cursor{broker: b, set: b.newFetchSet(), remainders: map[PartitionRef]*remainder{}}
 }
 
-func (s *cursors) put(c *cursor) {
-	c.settle()
+func (s *cursors) put(c *cursor, by *Client) {
+	c.settle(by)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed || len(c.remainders) == 0 {
@@ -105,18 +103,18 @@ func (c *cursor) aim(from []Position) []*remainder {
 }
 
 // settle keeps what the budget allows of the last call's partitions, if they exist.
-func (c *cursor) settle() {
+func (c *cursor) settle(by *Client) {
 	var held int64
 	for ref, r := range c.remainders {
 		if r.call != c.calls || r.partition == (index.Partition{}) {
 			r.drop()
 			delete(c.remainders, ref)
 		}
-		held += int64(cap(r.batches) + r.records.Shrink())
+		held += int64(2*entryBytes + cap(r.batches) + r.records.Shrink())
 	}
-	total := c.broker.keptBytes.Add(held - c.kept)
-	if c.kept = held; total > maxKeptBytes {
+	if !by.keep(&c.kept, held) {
 		c.drop()
+		clear(c.remainders) // They are fetched again.
 	}
 }
 
@@ -171,9 +169,9 @@ func (r *remainder) count() int {
 
 // read gives the next committed record, which is valid until the next call. The
 // first few may lie before the offset that was fetched.
-func (r *remainder) read(record *batch.Record) (found bool, err error) {
+func (r *remainder) read(record *batch.Record, reserve func(n int) error) (found bool, err error) {
 	for err == nil && !r.records.More() && len(r.rest) > 0 {
-		err = r.open()
+		err = r.open(reserve)
 	}
 	if err == nil && r.records.More() {
 		if err = r.records.Next(record); err == nil {
@@ -191,7 +189,7 @@ func (r *remainder) read(record *batch.Record) (found bool, err error) {
 }
 
 // open moves to the next batch, and passes over one that holds nothing committed.
-func (r *remainder) open() error {
+func (r *remainder) open(reserve func(n int) error) error {
 	b, rest, err := batch.Next(r.rest)
 	if err != nil {
 		return err
@@ -206,5 +204,5 @@ func (r *remainder) open() error {
 	}) {
 		return nil
 	}
-	return r.records.Open(b)
+	return r.records.OpenWithin(b, reserve)
 }

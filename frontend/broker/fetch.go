@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"varve/frontend/budget"
 	"varve/index"
 	"varve/protocol/buffer"
 	"varve/tiering"
@@ -64,6 +65,9 @@ func Release(fetched []Fetched) {
 	}
 }
 
+// Sent ends the charge for the answer to the last Fetch.
+func (c *Client) Sent() { c.answer.Release() }
+
 // CanResumeFetch reports whether the client's next fetch may be Incremental.
 func (c *Client) CanResumeFetch() bool { return c.fetching != nil && c.fetching.resumable }
 
@@ -80,11 +84,12 @@ func (c *Client) Fetch(ctx context.Context, request FetchRequest) ([]Fetched, er
 		}
 		c.fetching = c.newFetchSet()
 	}
-	return c.fetchInto(ctx, c.fetching, current, request)
+	defer c.keepSession()
+	return c.fetchInto(ctx, c.fetching, &c.answer, current, request)
 }
 
-// fetchInto is Fetch for a given set. If current is set, a barrier was just taken.
-func (c *Client) fetchInto(ctx context.Context, set *fetchSet, current bool, request FetchRequest) ([]Fetched, error) {
+// fetchInto is Fetch for a given set, which adds the batches to memory. If current is set, a barrier was just taken.
+func (c *Client) fetchInto(ctx context.Context, set *fetchSet, memory *budget.Hold, current bool, request FetchRequest) ([]Fetched, error) {
 	request.MaxBytes = min(request.MaxBytes, MaxFetchBytes)
 	var answered []*entry
 	if request.Incremental {
@@ -93,13 +98,14 @@ func (c *Client) fetchInto(ctx context.Context, set *fetchSet, current bool, req
 		answered = set.replace(request.Partitions)
 	}
 	for {
-		f := fetch{Client: c, FetchRequest: request, set: set}
-		f.begin()
+		f := fetch{Client: c, FetchRequest: request, set: set, memory: memory, before: memory.Bytes()}
+		f.begin(ctx)
 		f.await(ctx)
 		if current || !f.mayBeLag {
 			break
 		}
 		set.discard()
+		memory.Resize(f.before)
 		if err := c.journal.Barrier(ctx); err != nil {
 			return nil, err
 		}
@@ -123,6 +129,10 @@ type fetch struct {
 	FetchRequest
 	set *fetchSet
 
+	memory           *budget.Hold
+	before, capacity int // what it held already, and what the batches' slices take
+	granted, ceiling int // in this round of reads: the memory added, and how far bytes may go
+
 	bytes    int
 	first    *entry // the one that was served first
 	loading  int    // entries that wait for the bucket
@@ -132,12 +142,12 @@ type fetch struct {
 }
 
 // begin reads what is at hand.
-func (f *fetch) begin() {
+func (f *fetch) begin(ctx context.Context) {
 	f.set.eachChanged(f.set.enqueue)
 	for _, e := range f.set.queue {
-		f.start(e)
+		f.start(ctx, e)
 	}
-	f.set.reader.Load()
+	f.load()
 }
 
 // await reads on as partitions change, until the answer is due.
@@ -148,10 +158,18 @@ func (f *fetch) await(ctx context.Context) {
 	start := time.Now()
 	deadline := time.NewTimer(min(f.MaxWait, maxFetchWait))
 	defer deadline.Stop()
+	var review <-chan time.Time // for a wait that holds memory, or may come to
+	if borrows, _ := f.account.Borrowing(); borrows || f.MinBytes > 1 {
+		review = time.Tick(budget.Patience)
+	}
 	for !f.satisfied() {
 		select {
 		case <-ctx.Done():
 			return
+		case <-review:
+			if _, wanted := f.account.Borrowing(); wanted {
+				return
+			}
 		case <-deadline.C:
 			left := coldPatience - time.Since(start)
 			if left <= 0 || !f.awaitsBucket() {
@@ -160,8 +178,8 @@ func (f *fetch) await(ctx context.Context) {
 			f.MinBytes = 0
 			deadline.Reset(left)
 		case <-f.set.watcher.Wake():
-			f.set.eachChanged(f.resume)
-			f.set.reader.Load()
+			f.set.eachChanged(func(e *entry) { f.resume(ctx, e) })
+			f.load()
 		}
 	}
 }
@@ -175,7 +193,7 @@ func (f *fetch) awaitsBucket() bool { return f.bytes == 0 && f.loading > 0 }
 
 // start begins an entry's answer. It looks the topic up anew, since one that was
 // missing or deleted may have been made since.
-func (f *fetch) start(e *entry) {
+func (f *fetch) start(ctx context.Context, e *entry) {
 	e.answer, e.next, e.loading = Fetched{Partition: e.Partition}, index.Offset(e.Offset), false
 	topic, partition, err := f.findPartition(index.OpRead, e.Partition)
 	if err == nil {
@@ -187,31 +205,33 @@ func (f *fetch) start(e *entry) {
 	}
 	e.topic = topic.Name
 	f.set.bind(e, partition)
-	f.read(e)
+	f.read(ctx, e)
 }
 
-func (f *fetch) resume(e *entry) {
+func (f *fetch) resume(ctx context.Context, e *entry) {
 	if !e.queued {
 		f.set.enqueue(e)
-		f.start(e)
+		f.start(ctx, e)
 	} else if e.answer.Err == nil {
-		f.read(e)
+		f.read(ctx, e)
 	}
 }
 
 // read adds to an entry's answer. As in Kafka, the first batch of a whole answer
 // may pass the limits, so that a consumer is never stuck behind it.
-func (f *fetch) read(e *entry) {
+func (f *fetch) read(ctx context.Context, e *entry) {
 	answer := &e.answer
-	own, shared := e.MaxBytes-len(answer.Batches), f.MaxBytes-f.bytes
 	if len(answer.Aborts) > 0 {
 		return // a compaction since could have removed the markers that end them
 	}
+	shared, granted := f.room(ctx, e)
+	own := e.MaxBytes - len(answer.Batches)
 	if f.full {
 		shared = 0 // or each partition would copy what room is left, in vain
 	}
-	got, err := f.set.reader.Read(answer.Batches, e.partition, e.next, tiering.Limit{Bytes: min(own, shared), AtLeastOne: f.bytes == 0, Committed: f.Committed})
+	got, err := f.set.reader.Read(answer.Batches, e.partition, e.next, tiering.Limit{Bytes: min(own, shared), AtLeastOne: f.bytes == 0 && granted, Committed: f.Committed})
 	f.bytes += len(got.Batches) - len(answer.Batches)
+	f.capacity += cap(got.Batches) - cap(answer.Batches)
 	answer.Batches, answer.LogStart, answer.HighWatermark = got.Batches, int64(got.Bounds.Start), int64(got.Bounds.Next)
 	answer.Stable, answer.Aborts = int64(got.Bounds.Stable), got.Aborts
 	// Judging after the read keeps back whatever was written since a revocation.
@@ -237,6 +257,7 @@ func (f *fetch) read(e *entry) {
 
 func (f *fetch) fail(e *entry, err error) {
 	f.bytes -= len(e.answer.Batches)
+	f.capacity -= cap(e.answer.Batches)
 	buffer.Put(e.answer.Batches)
 	e.answer, e.owed = Fetched{Partition: e.Partition, Err: err, LogStart: -1, HighWatermark: -1, Stable: -1}, false
 	f.setLoading(e, false)

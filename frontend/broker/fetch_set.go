@@ -27,6 +27,7 @@ type fetchSet struct {
 	queue       []*entry // those that may have news, in the order of service
 	// resumable is false if the set no longer holds all that the client asked for.
 	resumable bool
+	kept      int64             // counted in the broker's keptBytes
 	changed   []index.Partition // scratch
 }
 

@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
 	"slices"
 
@@ -64,8 +65,13 @@ func (c *Client) Produce(ctx context.Context, records []Records) *Produced {
 		return p
 	}
 	p.accepted, p.slots = make([]tiering.Append, 0, len(records)), make([]int, 0, len(records))
+	c.sender.Gone = ctx.Done()
 	for i, r := range records {
 		accepted, err := c.accept(r, seen)
+		if errors.Is(err, batch.ErrGone) {
+			p.accepted, p.err = nil, ctx.Err()
+			return p
+		}
 		if p.results[i] = (Appended{Err: err, Offset: -1, LogStart: -1}); err == nil {
 			p.accepted, p.slots = append(p.accepted, accepted), append(p.slots, i)
 		}
@@ -81,7 +87,7 @@ func (c *Client) accept(r Records, seen journal.Position) (tiering.Append, error
 	if err = cmp.Or(c.authorizeTransactional(r.Batch), err); err != nil {
 		return tiering.Append{}, err
 	}
-	b, err := admitBatch(r.Batch, topic.Policy)
+	b, err := admitBatch(r.Batch, topic.Policy, &c.sender)
 	accepted := tiering.Append{Partition: partition, Batch: b}
 	if err == nil && b.Transactional() {
 		accepted.Mode, accepted.Seen = modeOf(r.Enlists), seen

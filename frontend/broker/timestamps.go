@@ -11,9 +11,11 @@ import (
 
 // admitBatch checks a producer's batch against its topic's policy, and stamps
 // it in place if the topic keeps log-append time.
-func admitBatch(records []byte, policy index.Policy) (batch.Batch, error) {
+func admitBatch(records []byte, policy index.Policy, sender *batch.Sender) (batch.Batch, error) {
 	now := time.Now().UnixMilli()
-	b, err := batch.ValidateWithin(records, int(policy.MaxBatchBytes), rulesAt(now, policy))
+	rules := rulesAt(now, policy)
+	rules.Sender = sender
+	b, err := batch.ValidateWithin(records, int(policy.MaxBatchBytes), rules)
 	if err == nil && policy.LogAppendTime {
 		b.StampAppendTime(now)
 	}

@@ -17,7 +17,7 @@ func (b *Broker) Visit(ctx context.Context) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{Broker: b, serving: serving}, nil
+	return b.newClient(serving, nil), nil
 }
 
 func (c *Client) visiting() bool { return c.seat == nil }

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"varve/frontend/broker"
+	"varve/frontend/budget"
 	"varve/frontend/listener"
 	"varve/protocol/buffer"
 	"varve/protocol/kafkawire"
@@ -38,8 +39,9 @@ type call struct {
 	counts   *apiMetrics
 
 	// What the call holds until Release.
-	frame []byte
-	hold  listener.Hold
+	frame  []byte
+	hold   listener.Hold
+	answer budget.Hold
 }
 
 func newConn(s *Server, link *listener.Conn, advertise []Address) *conn {
@@ -53,6 +55,7 @@ func (c *conn) serve(loopback bool) {
 		return
 	}
 	defer c.client.Close()
+	c.client.Charge(c.link.Account)
 	c.client.Introduce(broker.Origin{Client: c.link.Client, Loopback: loopback, TLS: c.link.TLS})
 	c.link.Attend(c.client, c.serveRequest)
 }
@@ -84,7 +87,7 @@ func (c *conn) serveRequest() error {
 		return fmt.Errorf("%s v%d is not served, only v%d to v%d", api.key.Name(), h.Version, api.min, api.max)
 	}
 
-	call := &call{conn: c, header: h, counts: c.stats.byAPI[api.key]}
+	call := &call{conn: c, header: h, counts: c.stats.byAPI[api.key], answer: c.link.Account.Answer()}
 	defer call.Release()
 	if err := call.read(); err != nil {
 		return err
@@ -97,22 +100,24 @@ func (c *conn) serveRequest() error {
 	if !known {
 		return call.respond(call.unknownAPIVersionsVersion())
 	}
-	if call.request, err = kafkawire.Decode(h, call.frame); err != nil {
+	if call.request, err = kafkawire.Decode(h, call.frame, call.reserveDecoded); err != nil {
 		return err
+	}
+	if lists(api.key) {
+		if err := call.answer.Foresee(c.link.Context, api.key.Name()); err != nil {
+			return err
+		}
 	}
 	return api.handle(call)
 }
 
 func (c *call) read() (err error) {
-	var reserve func(int) error
 	if pipelined(kmsg.Key(c.header.Key)) {
 		if err := c.link.Admit(&c.hold, c.header.Size); err != nil {
 			return err
 		}
-		reserve = c.reserve
 	}
-	c.awaitFrame()
-	if c.frame, err = c.in.Frame(c.header, reserve); err != nil {
+	if c.frame, err = c.link.ReadFrame(c.in, &c.hold, c.header.Size); err != nil {
 		return err
 	}
 	c.received = time.Now()
@@ -120,24 +125,33 @@ func (c *call) read() (err error) {
 	return nil
 }
 
-// awaitFrame starts the time allowed for the frame's remaining bytes, if any.
-func (c *call) awaitFrame() {
-	if c.in.Buffered() < c.header.Size {
-		c.link.ReadWithin(c.cfg.TransferTimeout)
+// reserveDecoded charges what the request becomes. Beside a frame of batches that
+// is too little to be worth a second wait.
+func (c *call) reserveDecoded(n int) error {
+	if n < c.header.Size/8 {
+		return nil
 	}
+	return c.hold.Reserve(c.link.Reading, n)
 }
 
-// reserve charges n bytes to the server's budget. The wait is not the client's
-// fault, so its time starts again.
-func (c *call) reserve(n int) error {
-	defer c.awaitFrame()
-	return c.link.Reserve(&c.hold, n)
+// lists reports whether an API's answer can be far larger than its request. Fetch
+// and Metadata know their sizes, and reserve for themselves.
+func lists(key kmsg.Key) bool {
+	switch key {
+	case kmsg.OffsetFetch, kmsg.ListGroups, kmsg.DescribeGroups, kmsg.ConsumerGroupDescribe, kmsg.DescribeLogDirs,
+		kmsg.DescribeProducers, kmsg.DescribeTransactions, kmsg.ListTransactions, kmsg.ListConfigResources,
+		kmsg.DescribeTopicPartitions, kmsg.DescribeConfigs, kmsg.DescribeACLs, kmsg.DeleteACLs,
+		kmsg.DescribeUserSCRAMCredentials, kmsg.DescribeClientQuotas:
+		return true
+	default:
+		return false
+	}
 }
 
 // detach returns a call that takes over what c holds.
 func (c *call) detach() call {
 	moved := *c
-	c.frame, c.hold = nil, listener.Hold{}
+	c.frame, c.hold, c.answer = nil, listener.Hold{}, budget.Hold{}
 	return moved
 }
 
@@ -145,6 +159,7 @@ func (c *call) detach() call {
 func (c *call) Release() {
 	buffer.Put(c.frame)
 	c.link.Release(&c.hold)
+	c.answer.Release()
 	c.detach()
 }
 
@@ -152,6 +167,13 @@ func (c *call) respond(resp kmsg.Response) error {
 	c.counts.answered(c.received)
 	if err := c.out.Append(c.header.CorrelationID, resp); err != nil {
 		return err
+	}
+	key := kmsg.Key(c.header.Key)
+	if lists(key) {
+		c.answer.Learn(key.Name(), c.out.Len())
+	}
+	if !pipelined(key) { // whose request has paid for its answer
+		c.answer.Resize(c.out.Len())
 	}
 	return c.flush()
 }

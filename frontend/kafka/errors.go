@@ -41,6 +41,15 @@ var errorCodes = []struct {
 	cause error
 	code  *kerr.Error
 }{
+	{broker.ErrMechanism, kerr.UnsupportedSaslMechanism},
+	{broker.ErrUnauthenticated, kerr.SaslAuthenticationFailed},
+	{broker.ErrUnknownHash, kerr.UnsupportedSaslMechanism},
+	{broker.ErrUnacceptableCredential, kerr.UnacceptableCredential},
+	{broker.ErrRepeatedCredential, kerr.DuplicateResource},
+	{broker.ErrFirstUser, kerr.PolicyViolation},
+	{index.ErrUnknownUser, kerr.ResourceNotFound},
+	{index.ErrTooManyUsers, kerr.PolicyViolation},
+	{errSASLState, kerr.IllegalSaslState},
 	{index.ErrUnknownTopic, kerr.UnknownTopicOrPartition},
 	{index.ErrUnknownPartition, kerr.UnknownTopicOrPartition},
 	{index.ErrOffsetOutOfRange, kerr.OffsetOutOfRange},
@@ -54,6 +63,8 @@ var errorCodes = []struct {
 	{broker.ErrAddedPartitions, kerr.InvalidReplicaAssignment},
 	{index.ErrUnknownGroup, kerr.GroupIDNotFound},
 	{index.ErrTooManyGroups, kerr.PolicyViolation},
+	{index.ErrTooManyOffsets, kerr.PolicyViolation},
+	{index.ErrTooManyProducers, kerr.PolicyViolation},
 	{index.ErrUnknownMember, kerr.UnknownMemberID},
 	{index.ErrFencedInstance, kerr.FencedInstanceID},
 	{index.ErrWrongGeneration, kerr.IllegalGeneration},

@@ -27,6 +27,7 @@ func (c *call) fetch() error {
 	if err != nil {
 		return err
 	}
+	defer c.client.Sent()
 	defer broker.Release(results)
 
 	resp.SessionID = c.fetches.id

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"varve/frontend/broker"
+	"varve/frontend/budget"
 	"varve/frontend/coordinator"
 	"varve/protocol/kafkawire"
 )
@@ -21,6 +22,8 @@ func (c *call) asMember(req kmsg.Request) (kmsg.Response, error) {
 // awaitRebalance answers JoinGroup and SyncGroup. They wait for other members,
 // which a frontend that is stopping does not: the client asks again elsewhere.
 func (c *call) awaitRebalance(req kmsg.Request) (kmsg.Response, error) {
+	c.link.Account.Begin(budget.Lingering)
+	defer c.link.Account.End(budget.Lingering)
 	return c.client.AskAsMember(c.link.Reading, c.caller(), req)
 }
 

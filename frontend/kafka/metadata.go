@@ -1,6 +1,8 @@
 package kafka
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"varve/frontend/broker"
@@ -27,6 +29,13 @@ func (c *call) metadata(req *kmsg.MetadataRequest) (kmsg.Response, error) {
 	}
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
 		topics, err := c.client.AllTopics(c.link.Context)
+		size := 0
+		for _, t := range topics {
+			size += describedBytes(t)
+		}
+		if err = cmp.Or(err, c.answer.Reserve(c.link.Context, size)); err != nil {
+			return nil, err
+		}
 		for _, t := range topics {
 			resp.Topics = append(resp.Topics, c.describeTopic(t, req))
 		}
@@ -42,7 +51,13 @@ func (c *call) metadata(req *kmsg.MetadataRequest) (kmsg.Response, error) {
 		}
 	}
 	results, err := c.client.Topics(c.link.Context, refs, req.Version < 4 || req.AllowAutoTopicCreation)
-	if err != nil {
+	size := 0
+	for _, result := range results {
+		if result.Err == nil {
+			size += describedBytes(result.Topic)
+		}
+	}
+	if err = cmp.Or(err, c.answer.Reserve(c.link.Context, size)); err != nil {
 		return nil, err
 	}
 	for i, result := range results {
@@ -59,6 +74,9 @@ func (c *call) metadata(req *kmsg.MetadataRequest) (kmsg.Response, error) {
 	}
 	return resp, nil
 }
+
+// describedBytes is about what describeTopic and its encoding take.
+func describedBytes(t *index.Topic) int { return 2*len(t.Name) + 200*(1+int(t.Partitions)) }
 
 // topicRef prefers the id, as Kafka does.
 func topicRef(name *string, id [16]byte) broker.TopicRef {

@@ -12,13 +12,6 @@ import (
 	"varve/protocol/batch"
 )
 
-// A decoded topic or partition and its answer take about elementBytes. A valid
-// batch pays for that with its frame, at the rate of frameOverhead.
-const (
-	elementBytes  = 256
-	frameOverhead = 4
-)
-
 // produce starts a Produce, which the connection's pipeline answers once it is
 // in shared storage. With acks=0 there is no answer, and an error closes the
 // connection, which makes the client refresh its metadata.
@@ -31,11 +24,6 @@ func (c *call) produce() error {
 	count := 0
 	for _, t := range req.Topics {
 		count += len(t.Partitions)
-	}
-	if excess := count*elementBytes + len(req.Topics)*elementBytes/2 - c.header.Size*frameOverhead; excess > 0 {
-		if err := c.reserve(excess); err != nil {
-			return err
-		}
 	}
 	p := &pendingProduce{}
 	if req.Acks == 0 {

@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"varve/frontend/listener"
+	"varve/frontend/budget"
 	"varve/protocol/batch"
 )
 
@@ -93,7 +93,7 @@ func TestNoAcksIsSilentAndClosesOnError(t *testing.T) {
 func TestProducesPipelineWithinTheirBudget(t *testing.T) {
 	for name, cfg := range map[string]Config{
 		"connection": {ConnectionBytes: 200 << 10},
-		"server":     {Budget: listener.NewBudget(200 << 10), ConnectionBytes: 1 << 30},
+		"server":     {Budget: budget.New(200 << 10), ConnectionBytes: 1 << 30},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, cfg, func(t *testing.T, f *fixture) {

@@ -7,6 +7,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"varve/frontend/budget"
 )
 
 // Conn is an accepted connection. It ends in two steps: draining, in which it
@@ -20,6 +22,8 @@ type Conn struct {
 	Client net.Addr
 	// TLS is nil unless the connection speaks it.
 	TLS *tls.ConnectionState
+	// Account is charged for what the connection holds.
+	Account *budget.Account
 	// Context ends when answers are no longer wanted.
 	Context context.Context
 	// Reading ends when the connection starts to drain.
@@ -28,12 +32,14 @@ type Conn struct {
 	group               *Group
 	secured             *securedConn // nil unless it speaks TLS
 	pipeline            *pipeline    // made by the first request that uses it
+	out                 Output
 	cancel, stopReading context.CancelFunc
 	mu                  sync.Mutex // orders changes to the read deadline with Reading's end
 }
 
 func newConn(g *Group, raw net.Conn) *Conn {
 	c := &Conn{Raw: raw, In: raw, Client: raw.RemoteAddr(), group: g}
+	c.out.conn = c
 	c.Context, c.cancel = context.WithCancel(g.aborted)
 	c.Reading, c.stopReading = context.WithCancel(c.Context)
 	return c
@@ -46,15 +52,6 @@ func (c *Conn) ReadWithin(d time.Duration) {
 	if c.Reading.Err() == nil {
 		_ = c.Raw.SetReadDeadline(time.Now().Add(d)) // If it is closed, the read says so.
 	}
-}
-
-// Out is where to write one answer, or several at once, within the transfer timeout.
-func (c *Conn) Out() net.Conn {
-	_ = c.Raw.SetWriteDeadline(time.Now().Add(c.group.cfg.TransferTimeout)) // If it is closed, the write says so.
-	if c.secured != nil {
-		return c.secured
-	}
-	return c.Raw
 }
 
 // Drain ends Reading, and fails the current read and all later ones.
@@ -71,6 +68,15 @@ func (c *Conn) Drain() {
 func (c *Conn) Abandon() {
 	c.Drain()
 	c.cancel()
+}
+
+// evict resets the socket, which also frees what the kernel holds for it.
+func (c *Conn) evict() {
+	c.Abandon()
+	if tcp, ok := c.Raw.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0) // It may be closed already.
+	}
+	_ = c.Raw.Close()
 }
 
 // close discards what the peer is still sending. Closing a socket that has

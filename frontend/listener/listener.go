@@ -17,9 +17,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
+
+	"varve/frontend/budget"
 )
 
 const (
+	// SeatBytes is what an idle connection takes in buffers and goroutines. TLS doubles it.
+	SeatBytes = 32 << 10
 	// acceptPause is the wait for descriptors or memory to come free.
 	acceptPause = 100 * time.Millisecond
 	// A closing connection waits for the peer to hang up or fall silent for
@@ -38,8 +42,8 @@ type Config struct {
 	// MaxConnections is the most open over the group's listeners: 10,000.
 	MaxConnections int
 	// Budget may be shared with other groups. By default the group has its own.
-	Budget *Budget
-	// ConnectionBytes bounds one connection's unanswered requests: half of Budget.
+	Budget *budget.Budget
+	// ConnectionBytes bounds one connection's unanswered requests: half of those in Budget.
 	ConnectionBytes int64
 	// IdleTimeout closes a connection that sends no request: 10 minutes.
 	IdleTimeout time.Duration
@@ -51,8 +55,8 @@ type Config struct {
 func (c Config) WithDefaults() Config {
 	c.Logger = cmp.Or(c.Logger, zap.NewNop())
 	c.MaxConnections = cmp.Or(c.MaxConnections, 10_000)
-	c.Budget = cmp.Or(c.Budget, NewBudget(DefaultBudgetBytes))
-	c.ConnectionBytes = cmp.Or(c.ConnectionBytes, c.Budget.limit/2)
+	c.Budget = cmp.Or(c.Budget, budget.New(budget.DefaultRequestBytes))
+	c.ConnectionBytes = cmp.Or(c.ConnectionBytes, c.Budget.RequestBytes()/2)
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, 10*time.Minute)
 	c.TransferTimeout = cmp.Or(c.TransferTimeout, time.Minute)
 	return c
@@ -121,28 +125,44 @@ func exhausted(err error) bool {
 func (g *Group) start(raw net.Conn, secure *tls.Config, handle func(*Conn)) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if full := g.conns >= g.cfg.MaxConnections; full || g.draining.Err() != nil {
-		if full {
-			g.cfg.Logger.Warn("refused a connection: too many are open", zap.Int("limit", g.cfg.MaxConnections))
-		}
+	if g.draining.Err() != nil {
+		_ = raw.Close()
+		return
+	}
+	c, err := g.seat(raw, secure != nil)
+	if err != nil {
+		g.cfg.Logger.Warn("refused a "+g.protocol+" connection", zap.Error(err))
 		_ = raw.Close()
 		return
 	}
 	g.conns++
 	g.running.Go(func() {
-		g.run(raw, secure, handle)
+		g.run(c, secure, handle)
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.conns--
 	})
 }
 
-func (g *Group) run(raw net.Conn, secure *tls.Config, handle func(*Conn)) {
-	defer context.AfterFunc(g.aborted, func() { _ = raw.Close() })()
-	c := newConn(g, raw)
+func (g *Group) seat(raw net.Conn, secure bool) (c *Conn, err error) {
+	c = newConn(g, raw)
+	seat := budget.Seat{Kind: g.protocol, Most: g.cfg.MaxConnections, Bytes: SeatBytes, Evict: c.evict}
+	if secure {
+		seat.Bytes *= 2
+	}
+	if c.Account, err = g.cfg.Budget.Open(seat); err != nil {
+		c.Abandon()
+	}
+	return c, err
+}
+
+func (g *Group) run(c *Conn, secure *tls.Config, handle func(*Conn)) {
+	defer context.AfterFunc(g.aborted, func() { _ = c.Raw.Close() })()
+	defer c.Account.Close()
 	defer c.close()
 	defer context.AfterFunc(g.draining, c.Drain)()
 	if (!g.cfg.ProxyProtocol || g.readProxyHeader(c)) && (secure == nil || g.startTLS(c, secure)) {
+		c.In = input{c.In, c.Account}
 		handle(c)
 	}
 }

@@ -6,15 +6,21 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-const maxUnanswered = 4096
+const (
+	maxUnanswered = 4096
+	keptQueue     = 64
+)
 
 // pipeline holds a connection's unanswered requests, and has a goroutine that
 // answers them in order.
 type pipeline struct {
 	window     *semaphore.Weighted // the connection's bytes
-	queue      chan Pending
+	queued     chan struct{}       // one for each in the queue; a channel of requests would be as large when idle
 	unanswered sync.WaitGroup
 	answerer   sync.WaitGroup
+
+	mu    sync.Mutex // guards queue
+	queue []Pending
 }
 
 // Pending is a request that waits for the journal, or for its turn.
@@ -22,12 +28,6 @@ type Pending interface {
 	// Answer waits and writes. An error ends the connection.
 	Answer() error
 	Release()
-}
-
-// Hold is a request's share of its connection's memory and of the Budget.
-type Hold struct {
-	charge      charge
-	windowBytes int64
 }
 
 // Admit waits until the connection has room for a request of some size. Only the
@@ -41,25 +41,35 @@ func (c *Conn) Admit(h *Hold, size int) error {
 	return nil
 }
 
-// Reserve waits until n more bytes are charged to the Budget.
-func (c *Conn) Reserve(h *Hold, n int) error {
-	return c.group.cfg.Budget.grow(c.Reading, &h.charge, int64(n))
-}
-
 // Release gives back all that h holds.
 func (c *Conn) Release(h *Hold) {
-	c.group.cfg.Budget.release(h.charge)
+	h.Hold.Release()
 	if h.windowBytes > 0 {
 		c.pipeline.window.Release(h.windowBytes)
 	}
-	*h = Hold{}
+	h.windowBytes = 0
 }
 
 // Defer has a request answered after those deferred before it.
 func (c *Conn) Defer(next Pending) {
 	p := c.startPipeline()
 	p.unanswered.Add(1)
-	p.queue <- next
+	p.mu.Lock()
+	p.queue = append(p.queue, next)
+	p.mu.Unlock()
+	p.queued <- struct{}{}
+}
+
+func (p *pipeline) pop() Pending {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	first := p.queue[0]
+	if p.queue[0] = nil; len(p.queue) == 1 && cap(p.queue) <= keptQueue {
+		p.queue = p.queue[:0]
+	} else if p.queue = p.queue[1:]; len(p.queue) == 0 {
+		p.queue = nil
+	}
+	return first
 }
 
 // Settle waits until every deferred request is answered. With an error an answer
@@ -74,10 +84,10 @@ func (c *Conn) Settle() error {
 
 func (c *Conn) startPipeline() *pipeline {
 	if c.pipeline == nil {
-		c.pipeline = &pipeline{window: semaphore.NewWeighted(c.group.cfg.ConnectionBytes), queue: make(chan Pending, maxUnanswered)}
+		c.pipeline = &pipeline{window: semaphore.NewWeighted(c.group.cfg.ConnectionBytes), queued: make(chan struct{}, maxUnanswered)}
 		c.pipeline.answerer.Go(func() {
-			for p := range c.pipeline.queue {
-				c.answer(p)
+			for range c.pipeline.queued {
+				c.answer(c.pipeline.pop())
 				c.pipeline.unanswered.Done()
 			}
 		})
@@ -99,6 +109,6 @@ func (c *Conn) answer(p Pending) {
 
 // close waits until the broker has finished with every request.
 func (p *pipeline) close() {
-	close(p.queue)
+	close(p.queued)
 	p.answerer.Wait()
 }

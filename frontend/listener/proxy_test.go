@@ -1,6 +1,7 @@
 package listener
 
 import (
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -26,7 +27,7 @@ func TestProxyHeadersNameTheClientAndAreRequired(t *testing.T) {
 			_ = far.Close()
 		}()
 		got := ""
-		NewGroup("test", Config{ProxyProtocol: true}).run(near, nil, func(c *Conn) {
+		serveOne(t, NewGroup("test", Config{ProxyProtocol: true}), near, nil, func(c *Conn) {
 			rest, _ := io.ReadAll(c.In)
 			got = fmt.Sprintf("%s %s", c.Client, rest)
 		})
@@ -34,4 +35,12 @@ func TestProxyHeadersNameTheClientAndAreRequired(t *testing.T) {
 			t.Errorf("%q was served as %q, want %q", sent, got, want)
 		}
 	}
+}
+
+func serveOne(t *testing.T, g *Group, raw net.Conn, secure *tls.Config, handle func(*Conn)) {
+	c, err := g.seat(raw, secure != nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	g.run(c, secure, handle)
 }

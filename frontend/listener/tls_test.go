@@ -189,7 +189,7 @@ func TestManyPartsMakeFullRecordsAndFewWrites(t *testing.T) {
 		certificates, err := LoadCertificates(f.files, zap.NewNop())
 		f.must(err)
 		counted := &countedConn{Conn: near}
-		NewGroup("test", Config{}).run(counted, certificates.Config(), func(c *Conn) {
+		serveOne(t, NewGroup("test", Config{}), counted, certificates.Config(), func(c *Conn) {
 			*counted = countedConn{Conn: near}
 			f.must(c.secured.WriteVector(parts))
 			const recordOverhead = 22

@@ -20,8 +20,8 @@ const (
 	// behind them for as long as the others wait for records.
 	maxConsumingBytes = 32 << 20
 	smallConsumeBytes = 32 << 10
-	// decodedGrowth is how many times larger a list of short items gets once decoded.
-	decodedGrowth = 32
+	// callBytes is what an unanswered call takes, with its goroutine.
+	callBytes = 3 << 10
 )
 
 // pendingCall is a call on its way to an answer.
@@ -39,13 +39,17 @@ type pendingCall struct {
 
 func (c *conn) call(f wire.Frame, hold *listener.Hold) error {
 	p := &pendingCall{conn: c, format: f.Format, id: f.CorrelationID, received: time.Now()}
-	request, refusal := wire.DecodeCall(f.Format, f.Payload)
+	var starved error
+	request, refusal := wire.DecodeCall(f.Format, f.Payload, func(n int) error {
+		starved = hold.Reserve(c.link.Reading, callBytes+len(f.Payload)+n)
+		return starved
+	})
+	if starved != nil {
+		return starved
+	}
 	if refusal != nil {
 		request = new(api.Call)
 		p.finish = func() (*api.Answer, func()) { return service.Failure(refusal), func() {} }
-	}
-	if err := c.charge(request, len(f.Payload), hold); err != nil {
-		return err
 	}
 	if consume := request.GetConsume(); consume != nil {
 		p.limit(consume)
@@ -56,24 +60,6 @@ func (c *conn) call(f wire.Frame, hold *listener.Hold) error {
 	p.hold, *hold = *hold, listener.Hold{}
 	c.link.DeferAside(p)
 	return nil
-}
-
-// charge adds to a frame's hold what its decoded call takes.
-func (c *conn) charge(request *api.Call, size int, hold *listener.Hold) error {
-	switch r := request.Request.(type) {
-	case *api.Call_Publish:
-		parts := len(r.Publish.GetRecords())
-		for _, record := range r.Publish.GetRecords() {
-			parts += len(record.Headers)
-		}
-		return c.link.Reserve(hold, size+parts*elementBytes)
-	case *api.Call_Consume:
-		// It may wait for a minute, which is too long to hold what all connections share.
-		c.link.Release(hold)
-		return c.link.Admit(hold, size*decodedGrowth)
-	default:
-		return c.link.Reserve(hold, size*decodedGrowth)
-	}
 }
 
 func (p *pendingCall) limit(consume *api.ConsumeRequest) {

@@ -16,10 +16,6 @@ import (
 	wire "varve/protocol/native"
 )
 
-// elementBytes is about what a record or another small part of a request takes
-// once decoded, with its answer, beyond its own bytes.
-const elementBytes = 256
-
 // conn is one client's connection. One goroutine reads frames and starts their
 // work, so that writes take effect in the order sent. Others answer.
 type conn struct {
@@ -28,9 +24,8 @@ type conn struct {
 	client *broker.Client
 	in     *buffer.Reader
 
-	frames   []wire.Frame // scratch, for a run
-	strange  int          // bytes received from a client that was not logged in
-	produced bool         // a plain produce may be unanswered
+	strange  int  // bytes received from a client that was not logged in
+	produced bool // a plain produce may be unanswered
 
 	calls     *semaphore.Weighted // unanswered
 	consuming *semaphore.Weighted // the bytes that their answers may come to
@@ -45,6 +40,7 @@ func (s *Server) serveConn(link *listener.Conn, loopback bool) {
 		return
 	}
 	defer client.Close()
+	client.Charge(link.Account)
 	client.Introduce(broker.Origin{Client: link.Client, Loopback: loopback, TLS: link.TLS})
 	c := &conn{
 		Server: s, link: link, client: client, in: buffer.NewReader(link.In),
@@ -119,17 +115,7 @@ func (c *conn) read(h wire.Header, hold *listener.Hold) ([]byte, error) {
 	if err := c.link.Admit(hold, max(size, c.in.Buffered())); err != nil {
 		return nil, err
 	}
-	// A wait for memory is not the client's fault, so its time starts again.
-	await := func() {
-		if c.in.Buffered() < size {
-			c.link.ReadWithin(c.cfg.TransferTimeout)
-		}
-	}
-	await()
-	return c.in.Take(size, func(n int) error {
-		defer await()
-		return c.link.Reserve(hold, n)
-	})
+	return c.link.ReadFrame(c.in, hold, size)
 }
 
 // refuse answers a frame whose length cannot be trusted, if it can, and gives the

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"math"
+	"sync"
 	"time"
 
 	"varve/frontend/broker"
@@ -23,16 +24,23 @@ const (
 	statusBytes = 18
 )
 
+var runs = sync.Pool{New: func() any { return new([]wire.Frame) }}
+
 // plain serves a run: a plain frame, and those of its kind that have arrived
 // whole behind it. They share batches, and one write for their answers.
 func (c *conn) plain(first wire.Frame, hold *listener.Hold) error {
-	run, size := c.takeRun(first)
-	defer clear(run)
+	scratch, _ := runs.Get().(*[]wire.Frame)
+	run, size := c.takeRun(append(*scratch, first))
+	defer func() {
+		clear(run)
+		*scratch = run[:0]
+		runs.Put(scratch)
+	}()
 	if first.Type == wire.Consume {
 		c.link.Release(hold)
 		return c.consume(run)
 	}
-	if err := c.link.Reserve(hold, size+len(run)*elementBytes); err != nil {
+	if err := hold.Reserve(c.link.Reading, size+len(run)*api.PartBytes); err != nil {
 		return err
 	}
 	w := &writes{conn: c, kind: first.Type.AnsweredBy(), received: time.Now(), outcomes: make([]outcome, len(run))}
@@ -49,8 +57,8 @@ func (c *conn) plain(first wire.Frame, hold *listener.Hold) error {
 
 // takeRun also gives the size of the frames after the first. They stay in the
 // reader's memory, and so are valid until the next read.
-func (c *conn) takeRun(first wire.Frame) (run []wire.Frame, size int) {
-	c.frames = append(c.frames[:0], first)
+func (c *conn) takeRun(run []wire.Frame) (_ []wire.Frame, size int) {
+	first := run[0]
 	rest, _ := c.in.Peek(c.in.Buffered())
 	for len(rest) >= wire.HeaderSize {
 		h := wire.ParseHeader(rest)
@@ -61,10 +69,10 @@ func (c *conn) takeRun(first wire.Frame) (run []wire.Frame, size int) {
 		if err != nil {
 			break // It is refused in its turn.
 		}
-		c.frames, rest, size = append(c.frames, f), rest[h.Size:], size+int(h.Size)
+		run, rest, size = append(run, f), rest[h.Size:], size+int(h.Size)
 	}
 	_, _ = c.in.Discard(size)
-	return c.frames, size
+	return run, size
 }
 
 func positionOf(f wire.Frame) broker.Position {
@@ -174,7 +182,10 @@ func (c *conn) consume(run []wire.Frame) error {
 			continue
 		}
 		r := &ready{conn: c, answers: answers}
+		r.hold.Hold = c.link.Account.Answer()
+		r.hold.Resize(cap(answers))
 		if err := c.link.Admit(&r.hold, cap(answers)); err != nil {
+			r.Release()
 			return err
 		}
 		c.link.Defer(r)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"varve/frontend/budget"
 	"varve/frontend/listener"
 	"varve/protocol/api"
 	wire "varve/protocol/native"
@@ -136,7 +137,7 @@ func TestKafkaSeesTheNativeGroup(t *testing.T) {
 }
 
 func TestStalledClientsAreDroppedAndHoldNoBudget(t *testing.T) {
-	simulate(t, listener.Config{Budget: listener.NewBudget(1 << 20), ProxyProtocol: true}, func(f *fixture) {
+	simulate(t, listener.Config{Budget: budget.New(1 << 20), ProxyProtocol: true}, func(f *fixture) {
 		connect := func() *socket {
 			s := f.connect()
 			s.write([]byte("PROXY TCP4 192.0.2.1 192.0.2.2 40000 7092\r\n"))
@@ -157,7 +158,7 @@ func TestStalledClientsAreDroppedAndHoldNoBudget(t *testing.T) {
 }
 
 func TestProducesGoThroughASmallBudgetInOrder(t *testing.T) {
-	simulate(t, listener.Config{Budget: listener.NewBudget(100 << 10)}, func(f *fixture) {
+	simulate(t, listener.Config{Budget: budget.New(100 << 10)}, func(f *fixture) {
 		s, value := f.connect(), func(i uint64) string { return strings.Repeat(strconv.FormatUint(i, 10), int(i*i*20)) }
 		go func() {
 			for i := range uint64(60) {

@@ -7,13 +7,18 @@ import (
 	"context"
 	"fmt"
 
+	"google.golang.org/protobuf/proto"
+
 	"varve/frontend/broker"
 	"varve/protocol/api"
 )
 
+// listingGrowth is how much more a listing and its encoding take than its protobuf.
+const listingGrowth = 8
+
 // Pending is a call that has begun. Call it once, on any goroutine, beside the
 // client's later requests. The answer's records are pooled memory: call release
-// once it is encoded.
+// once it is sent.
 type Pending func() (answer *api.Answer, release func())
 
 // Begin starts a call. Calls on one client must begin one at a time: publishes
@@ -57,9 +62,9 @@ func (c *call) begin(request *api.Call) finish {
 	case *api.Call_CommitOffsets:
 		return c.commitOffsets(r.CommitOffsets)
 	case *api.Call_FetchOffsets:
-		return later(c.fetchOffsets, r.FetchOffsets)
+		return c.listing("fetch_offsets", later(c.fetchOffsets, r.FetchOffsets))
 	case *api.Call_Metadata:
-		return later(c.metadata, r.Metadata)
+		return c.listing("metadata", later(c.metadata, r.Metadata))
 	case *api.Call_CreateTopic:
 		return later(c.createTopic, r.CreateTopic)
 	case *api.Call_DeleteTopic:
@@ -76,6 +81,23 @@ func (c *call) begin(request *api.Call) finish {
 
 func later[Request any](answer func(Request, *api.Answer) error, request Request) finish {
 	return func(a *api.Answer) error { return answer(request, a) }
+}
+
+// listing has an answer that grows with the cluster wait for memory, and hold it
+// until it is released.
+func (c *call) listing(kind string, rest finish) finish {
+	return func(a *api.Answer) error {
+		memory := c.client.Account().Answer()
+		c.release = memory.Release
+		if err := memory.Foresee(c.ctx, kind); err != nil {
+			return Unavailable(err)
+		}
+		err := rest(a)
+		size := proto.Size(a)
+		memory.Learn(kind, size)
+		memory.Resize(size * listingGrowth)
+		return err
+	}
 }
 
 func refuse(err error) finish { return func(*api.Answer) error { return err } }

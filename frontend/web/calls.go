@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"errors"
 	"math"
 	"net/http"
 
@@ -9,6 +10,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
+	"varve/frontend/service"
 	"varve/protocol/api"
 	"varve/protocol/api/apiconnect"
 )
@@ -17,7 +19,7 @@ import (
 type codec struct {
 	name   string
 	encode func([]byte, proto.Message) ([]byte, error)
-	decode func([]byte, proto.Message) error
+	decode func([]byte, proto.Message, func(n int) error) error
 }
 
 func (c codec) Name() string                  { return c.name }
@@ -26,7 +28,49 @@ func (c codec) Marshal(m any) ([]byte, error) { return c.MarshalAppend(nil, m) }
 func (c codec) MarshalAppend(to []byte, m any) ([]byte, error) {
 	return c.encode(to, m.(proto.Message))
 }
-func (c codec) Unmarshal(data []byte, m any) error { return c.decode(data, m.(proto.Message)) }
+
+// A codec cannot tell whose request it decodes, so it cannot wait for memory. It
+// leaves a message that takes more than its body has paid for as unknown fields,
+// behind a mark that no real field starts with, for decodePostponed.
+const (
+	postponedProto = iota
+	postponedJSON
+)
+
+var errPostponed = errors.New("postponed")
+
+func (c codec) Unmarshal(data []byte, m any) error {
+	message := m.(proto.Message)
+	err := c.decode(data, message, func(n int) error {
+		if n > len(data)+requestBytes {
+			return errPostponed
+		}
+		return nil
+	})
+	if !errors.Is(err, errPostponed) {
+		return err
+	}
+	mark := byte(postponedJSON)
+	if c.name == "proto" {
+		mark = postponedProto
+	}
+	message.ProtoReflect().SetUnknown(append([]byte{mark}, data...))
+	return nil
+}
+
+func (q *request) decodePostponed(call *api.Call) error {
+	outer := call.ProtoReflect()
+	message := outer.Get(outer.WhichOneof(outer.Descriptor().Oneofs().Get(0))).Message()
+	data := message.GetUnknown()
+	if len(data) == 0 || data[0] > postponedJSON {
+		return nil
+	}
+	decode := api.DecodeProto
+	if data[0] == postponedJSON {
+		decode = api.DecodeJSON
+	}
+	return decode(data[1:], message.Interface(), func(n int) error { return service.Unavailable(q.meter.hold.Reserve(q.meter.ctx, n)) })
+}
 
 // newCalls serves varve.proto's service over Connect, gRPC and gRPC-Web.
 func newCalls() (path string, serve func(*request, http.ResponseWriter, *http.Request)) {
@@ -45,7 +89,11 @@ func newCalls() (path string, serve func(*request, http.ResponseWriter, *http.Re
 type calls struct{}
 
 func ask[Response any](ctx context.Context, call *api.Call, response func(*api.Answer) *Response) (*Response, error) {
-	answer := ctx.Value(requestKey{}).(*request).answer(ctx, call)
+	q := ctx.Value(requestKey{}).(*request)
+	if err := q.decodePostponed(call); err != nil {
+		return nil, callError(service.Failure(err))
+	}
+	answer := q.answer(ctx, call)
 	if answer.GetStatus() != api.Status_STATUS_OK {
 		return nil, callError(answer)
 	}

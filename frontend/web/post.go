@@ -116,6 +116,8 @@ func readValue(w http.ResponseWriter, r *http.Request, null bool) (value []byte,
 	switch {
 	case errors.As(err, new(*http.MaxBytesError)):
 		return nil, fmt.Errorf("%w: a body has at most %d bytes", service.ErrTooLarge, api.MaxCallBytes)
+	case errors.Is(err, errNoMemory):
+		return nil, service.Unavailable(errNoMemory.Unwrap())
 	case err != nil:
 		return nil, fmt.Errorf("%w: reading the body: %w", api.ErrMalformed, err)
 	case null && len(value) > 0:

@@ -5,11 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 
 	"varve/frontend/broker"
-	"varve/frontend/listener"
+	"varve/frontend/budget"
 	"varve/frontend/service"
 	"varve/protocol/api"
 )
@@ -31,6 +30,7 @@ var (
 type request struct {
 	*Server
 	client *broker.Client
+	meter  *meter
 	// wait ends when the caller leaves or the server drains.
 	wait    context.Context
 	release func() // recycles the answer, once it is written
@@ -77,17 +77,18 @@ func (s *Server) data(connect connectFunc, serve func(*request, http.ResponseWri
 			return
 		}
 
-		wait, stop := context.WithCancel(r.Context())
+		m := s.newMeter(w, r)
+		defer m.close()
+		client.Charge(m.account)
+		wait, stop := context.WithCancel(m.ctx)
 		defer stop()
 		defer context.AfterFunc(s.draining, stop)()
-		q := &request{Server: s, client: client, wait: wait, release: func() {}}
+		q := &request{Server: s, client: client, meter: m, wait: wait, release: func() {}}
 		defer func() { q.release() }()
-		body := &meteredBody{ReadCloser: http.MaxBytesReader(w, r.Body, maxBodyBytes), ctx: r.Context(), budget: s.cfg.Budget, inflates: isCompressed(r)}
-		defer s.cfg.Budget.Release(&body.hold)
-		r = r.WithContext(context.WithValue(r.Context(), requestKey{}, q))
-		r.Body = body
+		r = r.WithContext(context.WithValue(m.ctx, requestKey{}, q))
+		r.Body = s.meterBody(m, r)
 		w.Header().Set("Cache-Control", "no-store")
-		serve(q, w, r)
+		serve(q, m, r)
 	})
 }
 
@@ -98,15 +99,25 @@ func (q *request) answer(ctx context.Context, call *api.Call) *api.Answer {
 		answer  *api.Answer
 		release func()
 	}
-	done := make(chan outcome, 1)
+	q.meter.account.End(budget.Receiving)
+	done := make(chan outcome)
+	left := make(chan struct{})
+	defer close(left)
+	hand := func(o outcome) {
+		select {
+		case done <- o:
+		case <-left:
+			o.release()
+		}
+	}
 	go func() {
 		defer func() {
 			if fault := recover(); fault != nil { // net/http confines only its own goroutines' panics
-				done <- outcome{service.Failure(fmt.Errorf("panic: %v", fault)), func() {}}
+				hand(outcome{service.Failure(fmt.Errorf("panic: %v", fault)), func() {}})
 			}
 		}()
 		answer, release := service.Begin(ctx, q.wait, q.client, call)()
-		done <- outcome{answer, release}
+		hand(outcome{answer, release})
 	}()
 	var o outcome
 	select {
@@ -119,31 +130,4 @@ func (q *request) answer(ctx context.Context, call *api.Call) *api.Answer {
 	}
 	q.count(o.answer)
 	return o.answer
-}
-
-func isCompressed(r *http.Request) bool {
-	encoding := cmp.Or(r.Header.Get("Content-Encoding"), r.Header.Get("Grpc-Encoding"))
-	return encoding != "" && encoding != "identity"
-}
-
-// meteredBody charges the budget as bytes come, so that a stated size alone
-// costs nothing. A compressed body counts as the most that it may become.
-type meteredBody struct {
-	io.ReadCloser
-	ctx      context.Context
-	budget   *listener.Budget
-	hold     listener.Hold
-	inflates bool
-}
-
-func (b *meteredBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if n == 0 {
-		return n, err
-	}
-	charge := n
-	if b.inflates {
-		charge, b.inflates = api.MaxCallBytes, false
-	}
-	return n, cmp.Or(b.budget.Reserve(b.ctx, &b.hold, charge), err)
 }

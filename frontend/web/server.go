@@ -22,11 +22,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
-	"golang.org/x/net/netutil"
 	"golang.org/x/sync/semaphore"
 
 	"varve/frontend/broker"
-	"varve/frontend/listener"
+	"varve/frontend/budget"
 	"varve/protocol/api/apiconnect"
 )
 
@@ -57,8 +56,8 @@ type Config struct {
 	PublicMetrics bool
 	// ProbesOnly refuses every route that reaches records or topics.
 	ProbesOnly bool
-	// Budget is charged for requests' bodies. If nil, the server has its own.
-	Budget *listener.Budget
+	// Budget is charged for connections, bodies and answers. If nil, the server has its own.
+	Budget *budget.Budget
 	// ProxyProtocol allows a PROXY header, which some balancers put on their
 	// health checks too. It is never required.
 	ProxyProtocol bool
@@ -75,16 +74,17 @@ type Server struct {
 
 	broker            atomic.Pointer[broker.Broker] // nil until Open
 	requests, streams *semaphore.Weighted
+	parked            chan struct{} // one for each HTTP/2 request that waits for memory
 	draining          context.Context
 	drain             context.CancelCauseFunc
 }
 
 // NewServer gives a Server that is not yet serving.
 func NewServer(cfg Config) *Server {
-	cfg.Log, cfg.Budget = cmp.Or(cfg.Log, zap.NewNop()), cmp.Or(cfg.Budget, listener.NewBudget(listener.DefaultBudgetBytes))
+	cfg.Log, cfg.Budget = cmp.Or(cfg.Log, zap.NewNop()), cmp.Or(cfg.Budget, budget.New(budget.DefaultRequestBytes))
 	s := &Server{
 		cfg: cfg, callErrors: connect.NewErrorWriter(),
-		requests: semaphore.NewWeighted(maxRequests), streams: semaphore.NewWeighted(maxStreams),
+		requests: semaphore.NewWeighted(maxRequests), streams: semaphore.NewWeighted(maxStreams), parked: make(chan struct{}, maxParked),
 		answers: promauto.With(cfg.Metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "varve_http_answers_total", Help: "HTTP calls and posts answered, and streams that failed.",
 		}, []string{"status"}),
@@ -94,6 +94,7 @@ func NewServer(cfg Config) *Server {
 		BaseContext:       s.baseContext,
 		ErrorLog:          zap.NewStdLog(cfg.Log),
 		Protocols:         new(http.Protocols),
+		HTTP2:             &http.HTTP2Config{MaxReadFrameSize: 16 << 10}, // each connection keeps a buffer of that size
 		ReadHeaderTimeout: 5 * time.Second,
 		ReadTimeout:       transferTimeout,
 		WriteTimeout:      3 * transferTimeout, // to read, to wait and to write; pprof adds a profile's length
@@ -197,7 +198,7 @@ func (s *Server) Serve(l net.Listener) error {
 			ConnPolicy: func(proxyproto.ConnPolicyOptions) (proxyproto.Policy, error) { return proxyproto.USE, nil },
 		}
 	}
-	if l = netutil.LimitListener(l, maxConnections); s.cfg.TLS != nil {
+	if l = (seatedListener{l, &s.cfg}); s.cfg.TLS != nil {
 		l = newMixedListener(l, s.cfg.TLS, s.cfg.Log)
 	}
 	if err := s.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {

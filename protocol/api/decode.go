@@ -16,6 +16,9 @@ import (
 // are counted first.
 const maxParts = 5 * MaxItems
 
+// PartBytes is about what such an item takes once decoded, with its answer.
+const PartBytes = 256
+
 var (
 	// ErrMalformed means that bytes are not the message that they should be.
 	ErrMalformed = errors.New("malformed message")
@@ -24,21 +27,38 @@ var (
 )
 
 // DecodeProto reads a Call or a request from a client. It keeps no reference to data.
-func DecodeProto(data []byte, into proto.Message) error {
-	if countParts(data, into.ProtoReflect().Descriptor()) > maxParts {
-		return ErrTooManyParts
+// First it calls reserve, if not nil, with the memory that the parts will take
+// beyond their bytes.
+func DecodeProto(data []byte, into proto.Message, reserve func(n int) error) error {
+	if err := admit(countParts(data, into.ProtoReflect().Descriptor()), reserve); err != nil {
+		return err
 	}
 	return malformed(proto.Unmarshal(data, into))
 }
 
 // DecodeJSON is DecodeProto for JSON. It refuses an unknown field, which is
 // likelier to be a slip than a newer client's.
-func DecodeJSON(data []byte, into proto.Message) error {
+func DecodeJSON(data []byte, into proto.Message, reserve func(n int) error) error {
 	// Keys and values are in base64, which has neither character.
-	if bytes.Count(data, []byte("{")) > maxParts || bytes.Count(data, []byte(",")) > 4*maxParts {
-		return ErrTooManyParts
+	if err := admit(max(bytes.Count(data, []byte("{")), (bytes.Count(data, []byte(","))+3)/4), reserve); err != nil {
+		return err
 	}
-	return malformed(protojson.Unmarshal(data, into))
+	err := protojson.Unmarshal(data, into)
+	if _, logsIn := into.(*AuthenticateRequest); err != nil && (logsIn || bytes.Contains(data, []byte(`"authenticate"`))) {
+		// The decoder quotes what it refuses, which could be the password.
+		return fmt.Errorf("%w: it is not an AuthenticateRequest in JSON", ErrMalformed)
+	}
+	return malformed(err)
+}
+
+func admit(parts int, reserve func(n int) error) error {
+	switch {
+	case parts > maxParts:
+		return ErrTooManyParts
+	case reserve == nil:
+		return nil
+	}
+	return reserve(parts * PartBytes)
 }
 
 func malformed(err error) error {

@@ -17,16 +17,16 @@ func TestTinyItemsAreCountedBeforeTheyAreDecoded(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, err := range map[string]error{
-		"records": DecodeProto(emptyRecords(maxParts+1), new(PublishRequest)),
-		"headers": DecodeProto(headers, new(PublishRequest)),
-		"names":   DecodeProto(bytes.Repeat([]byte{1<<3 | 2, 0}, maxParts+1), new(MetadataRequest)),
-		"JSON":    DecodeJSON([]byte(`{"records":[`+strings.Repeat("{},", maxParts)+`{}]}`), new(PublishRequest)),
+		"records": DecodeProto(emptyRecords(maxParts+1), new(PublishRequest), nil),
+		"headers": DecodeProto(headers, new(PublishRequest), nil),
+		"names":   DecodeProto(bytes.Repeat([]byte{1<<3 | 2, 0}, maxParts+1), new(MetadataRequest), nil),
+		"JSON":    DecodeJSON([]byte(`{"records":[`+strings.Repeat("{},", maxParts)+`{}]}`), new(PublishRequest), nil),
 	} {
 		if !errors.Is(err, ErrTooManyParts) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
-	if err := DecodeProto(emptyRecords(MaxItems), new(PublishRequest)); err != nil {
+	if err := DecodeProto(emptyRecords(MaxItems), new(PublishRequest), nil); err != nil {
 		t.Error(err)
 	}
 }
@@ -37,14 +37,14 @@ func FuzzDecode(f *testing.F) {
 	f.Add([]byte("\x2a\x09\x0a\x01t\x12\x04\x0a\x00\x1a\x00"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var call, again Call
-		if err := DecodeProto(data, &call); err != nil && !errors.Is(err, ErrMalformed) {
+		if err := DecodeProto(data, &call, nil); err != nil && !errors.Is(err, ErrMalformed) {
 			t.Fatal(err)
 		}
-		if DecodeJSON(data, &call) != nil {
+		if DecodeJSON(data, &call, nil) != nil {
 			return
 		}
 		encoded, err := proto.Marshal(&call)
-		if err := errors.Join(err, DecodeProto(encoded, &again)); err != nil || !proto.Equal(&call, &again) {
+		if err := errors.Join(err, DecodeProto(encoded, &again, nil)); err != nil || !proto.Equal(&call, &again) {
 			t.Fatalf("%s became %s: %v", protojson.Format(&call), protojson.Format(&again), err)
 		}
 	})

@@ -33,12 +33,14 @@ func read(r *Reader) (req kmsg.Request, reserved []int, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	frame, err := r.Frame(h, func(n int) error { reserved = append(reserved, n); return nil })
+	frame, err := r.Take(h.Size, func(n int) error { reserved = append(reserved, n); return nil })
 	if err == nil {
-		req, err = Decode(h, frame)
+		req, err = Decode(h, frame, free)
 	}
 	return req, reserved, err
 }
+
+func free(int) error { return nil }
 
 func sum(ns []int) (total int) {
 	for _, n := range ns {
@@ -93,7 +95,7 @@ func TestLyingCountsAreRefused(t *testing.T) {
 		"topics":      "\x00" + huge,
 		"body tags":   "\x00\x01\x00\x00\x00" + huge,
 	} {
-		if _, err := Decode(Header{Key: int16(kmsg.Metadata), Version: 9}, []byte(header+rest)); !errors.Is(err, ErrMalformed) {
+		if _, err := Decode(Header{Key: int16(kmsg.Metadata), Version: 9}, []byte(header+rest), free); !errors.Is(err, ErrMalformed) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
@@ -137,10 +139,11 @@ func FuzzRequest(f *testing.F) {
 		if sum(reserved) > buffer.Growth*len(data) {
 			t.Fatalf("reserved %v for %d bytes", reserved, len(data))
 		}
-		if p, ok := req.(*kmsg.ProduceRequest); ok && err == nil {
-			if err := checkProduceShape(p.AppendTo(nil), p.Version, p.IsFlexible()); err != nil && len(data) < MaxProduceElements {
-				t.Fatalf("kmsg reads what the shape check refuses: %v", err)
-			}
+		if err != nil {
+			return
+		}
+		if _, _, err := read(NewReader(bytes.NewReader(encode(req)))); err != nil && len(data) < MaxProduceElements {
+			t.Fatalf("its own encoding is refused: %v", err)
 		}
 	})
 }

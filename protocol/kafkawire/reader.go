@@ -30,7 +30,7 @@ type Header struct {
 	CorrelationID int32
 }
 
-// Reader reads request frames: call Header and Frame in turn.
+// Reader reads request frames: call Header and Take in turn.
 type Reader struct{ in *buffer.Reader }
 
 // NewReader returns a Reader of r.
@@ -69,7 +69,7 @@ func (r *Reader) Header() (Header, error) {
 // Buffered returns how many bytes can be read without waiting.
 func (r *Reader) Buffered() int { return r.in.Buffered() }
 
-// Frame reads the frame that h starts, as buffer.Reader's Take does.
-func (r *Reader) Frame(h Header, reserve func(n int) error) ([]byte, error) {
-	return r.in.Take(h.Size, reserve)
+// Take reads the frame of a header's Size, as buffer.Reader's does.
+func (r *Reader) Take(size int, reserve func(n int) error) ([]byte, error) {
+	return r.in.Take(size, reserve)
 }

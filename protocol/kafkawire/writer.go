@@ -5,13 +5,20 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// keptBytes is the most buffer that a Writer holds on to between flushes.
-const keptBytes = 256 << 10
+// Between flushes a Writer keeps a buffer of keptBytes. One of up to sparedBytes
+// goes to spares, so that idle connections do not each have their own.
+const (
+	keptBytes   = 1 << 10
+	sparedBytes = 256 << 10
+)
+
+var spares sync.Pool // of *Writer
 
 // Writer gathers response frames and sends them with one write. The zero value is ready.
 type Writer struct {
@@ -131,8 +138,11 @@ func (w *Writer) Flush(conn io.Writer) (err error) {
 	clear(w.vector)
 	clear(w.splices)
 	*w = Writer{encoded: w.encoded[:0], splices: w.splices[:0], vector: w.vector[:0]}
-	if cap(w.encoded) > keptBytes {
-		w.encoded = nil
+	if size := cap(w.encoded); size > keptBytes {
+		if size <= sparedBytes {
+			spares.Put(new(*w))
+		}
+		*w = Writer{}
 	}
 	return err
 }
@@ -145,6 +155,11 @@ func (w *Writer) gather(b []byte) {
 
 // begin starts a frame and returns what end needs to fill in its size.
 func (w *Writer) begin(correlationID int32, resp kmsg.Response) (at, before int) {
+	if w.encoded == nil {
+		if spare, ok := spares.Get().(*Writer); ok {
+			*w = *spare
+		}
+	}
 	at, before = len(w.encoded), w.Len()
 	w.int32(0)
 	w.int32(correlationID)

@@ -51,7 +51,7 @@ func FuzzDecode(f *testing.F) {
 		if refused := ParseHeader(data).CheckRequest() != nil; refused != (frame.Type.AnsweredBy() == 0) {
 			t.Fatalf("%x: refused as a request: %v", data, refused)
 		}
-		if _, err := DecodeCall(frame.Format, frame.Payload); err != nil && !errors.Is(err, api.ErrMalformed) && !errors.Is(err, api.ErrTooManyParts) {
+		if _, err := DecodeCall(frame.Format, frame.Payload, nil); err != nil && !errors.Is(err, api.ErrMalformed) && !errors.Is(err, api.ErrTooManyParts) {
 			t.Fatal(err)
 		}
 	})

@@ -28,14 +28,15 @@ func ParseCallHeader(b []byte) (Format, uint32) {
 // SetCorrelationID changes that of an encoded Call.
 func SetCorrelationID(frame []byte, id uint32) { binary.BigEndian.PutUint32(frame[HeaderSize+1:], id) }
 
-// DecodeCall reads the message of a Call frame. It keeps no reference to it.
-func DecodeCall(format Format, message []byte) (*api.Call, error) {
+// DecodeCall reads the message of a Call frame. It keeps no reference to it, and
+// calls reserve as api.DecodeProto does.
+func DecodeCall(format Format, message []byte, reserve func(n int) error) (*api.Call, error) {
 	call := new(api.Call)
 	switch format {
 	case Protobuf:
-		return call, api.DecodeProto(message, call)
+		return call, api.DecodeProto(message, call, reserve)
 	case JSON:
-		return call, api.DecodeJSON(message, call)
+		return call, api.DecodeJSON(message, call, reserve)
 	default:
 		return nil, fmt.Errorf("%w: its format is %d; use 1 for protobuf or 2 for JSON", api.ErrMalformed, format)
 	}
