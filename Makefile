@@ -12,7 +12,7 @@ E2E_CI := Kcat|Balanced|Contract|Compose|Startup|Sigterm|Kills|SecondFrontend|Ou
 # Most of them mostly wait, so more run at once than a small machine has cores.
 E2E := go test -tags e2e -count=1 -parallel 6 -timeout 30m
 
-.PHONY: run cluster build generate test race lint e2e e2e-ci e2e-tools soak bench fuzz clean
+.PHONY: run cluster build generate test race lint vulncheck e2e e2e-ci e2e-tools soak bench fuzz clean
 
 run: build
 	bin/varve serve
@@ -41,6 +41,11 @@ lint:
 	go vet -tags e2e ./...
 	.tools/bin/golangci-lint run ./...
 	cd test/e2e/clients/programs/go && $(CURDIR)/.tools/bin/golangci-lint run
+
+# VULNFLAGS='-db URL' names a mirror of the Go vulnerability database.
+vulncheck:
+	@test/install-tools.sh govulncheck
+	.tools/bin/govulncheck $(VULNFLAGS) ./...
 
 e2e: e2e-tools
 	@test/install-tools.sh kafka python-clients node-clients

@@ -3,8 +3,9 @@
 # A tool that is already there costs nothing, so make runs this every time.
 set -eu
 
-usage="usage: $0 [minio] [golangci-lint] [kcat] [haproxy] [kafka] [etcd] [docker-compose] [python-clients] [node-clients] [protoc]"
+usage="usage: $0 [minio] [golangci-lint] [kcat] [haproxy] [kafka] [etcd] [docker-compose] [python-clients] [node-clients] [protoc] [govulncheck]"
 lint_version=2.12.2
+vuln_version=1.10.0
 protobuf_version=7.35.1
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
@@ -81,6 +82,10 @@ install() {
 		from_conda golangci-lint "golangci-lint=$lint_version" ||
 			GOBIN=$tools/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$lint_version" ||
 			missing golangci-lint "put version $lint_version at $tools/bin/golangci-lint"
+		;;
+	govulncheck)
+		GOBIN=$tools/bin go install "golang.org/x/vuln/cmd/govulncheck@v$vuln_version" ||
+			missing govulncheck "put version $vuln_version at $tools/bin/govulncheck"
 		;;
 	protoc)
 		# Not taken from PATH: generated files name the release.
