@@ -26,7 +26,7 @@ func main() {
 	// With the default handlers back, a second signal ends the process at once.
 	context.AfterFunc(ctx, restoreSignals)
 	if err := newRootCommand().ExecuteContext(ctx); err != nil {
-		for line := range strings.SplitSeq(err.Error(), "\n") {
+		for line := range strings.SplitSeq(hideSecrets(err.Error(), os.Args[1:], os.Environ()), "\n") {
 			fmt.Fprintln(os.Stderr, "varve:", cli.Printable(line))
 		}
 		if errors.Is(err, cli.ErrInterrupted) {
@@ -44,9 +44,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
-	})
+	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(newServeCommand(), newHealthCommand())
 	root.AddCommand(cli.Commands(cli.Config{
 		DefaultBucket: defaultBucket,

@@ -18,6 +18,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"varve/test/certs"
 )
 
 // scriptPatience bounds every wait in a script. Only a broken program uses it up.
@@ -45,7 +47,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"serve": step((*stage).serve), "halt": step((*stage).halt), "txn": step((*stage).txn), "join": step((*stage).join),
-			"bytes": step((*stage).bytes), "until": step((*stage).until),
+			"bytes": step((*stage).bytes), "until": step((*stage).until), "certs": step((*stage).certs),
 		},
 	})
 }
@@ -96,6 +98,18 @@ func (s *stage) serve(flags []string) error {
 	}
 	return errors.New("the frontend ended before it served")
 }
+
+// certs writes ca.crt, and server and ann as .crt and .key.
+func (s *stage) certs([]string) (err error) {
+	ca := certs.New(s)
+	for name, pair := range map[string]certs.Pair{"ca": ca.Pair, "server": ca.Server(), "ann": ca.Client("ann")} {
+		err = errors.Join(err, os.Rename(pair.CertFile, s.MkAbs(name+".crt")), os.Rename(pair.KeyFile, s.MkAbs(name+".key")))
+	}
+	return err
+}
+
+func (s *stage) TempDir() string   { return s.MkAbs(".") }
+func (s *stage) Fatal(args ...any) { s.Fatalf("%s", fmt.Sprint(args...)) }
 
 // halt stops the frontend.
 func (s *stage) halt([]string) error {
