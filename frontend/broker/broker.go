@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"varve/frontend/budget"
 	"varve/frontend/coordinator"
 	"varve/index"
@@ -32,6 +34,7 @@ type Config struct {
 	Index       *index.Index
 	Tiers       *tiering.Tiers
 	Coordinator *coordinator.Coordinator
+	Metrics     prometheus.Registerer // may be nil
 
 	// AutoCreateTopics lets clients make a topic by using it.
 	AutoCreateTopics bool
@@ -51,6 +54,9 @@ type Broker struct {
 	sessions  sessions
 	passwords *passwords
 
+	meters    *meters
+	overQuota *prometheus.CounterVec
+
 	roster    roster
 	producers atomic.Uint32   // ids given out
 	commits   atomic.Uint64   // of offsets, received
@@ -61,7 +67,7 @@ type Broker struct {
 
 // New makes a broker. Call it before the journal is started.
 func New(cfg Config) *Broker {
-	b := &Broker{cfg: cfg, journal: cfg.Journal, index: cfg.Index, tiers: cfg.Tiers}
+	b := &Broker{cfg: cfg, journal: cfg.Journal, index: cfg.Index, tiers: cfg.Tiers, meters: newMeters(), overQuota: newOverQuota(cfg.Metrics)}
 	b.sessions.open, b.passwords = map[*session]struct{}{}, newPasswords()
 	b.reviewSessions()
 	b.index.WatchUsers(b.reviewSessions)
@@ -82,12 +88,13 @@ func (b *Broker) Ready() error { return b.journal.Ready() }
 // Consume, administration and every Wait may be used beside them.
 type Client struct {
 	*Broker
-	serving <-chan struct{}
-	seat    *seat
-	account *budget.Account
-	answer  budget.Hold // of the last Fetch
-	sender  batch.Sender
-	session session
+	serving  <-chan struct{}
+	seat     *seat
+	standing standing
+	account  *budget.Account
+	answer   budget.Hold // of the last Fetch
+	sender   batch.Sender
+	session  session
 	// writer is that of the client's first produce. Once it has given up one
 	// batch it refuses all, so a later batch cannot overtake a lost one.
 	writer   *tiering.Writer

@@ -22,6 +22,8 @@ const (
 	leastFetch = 64 << 10
 	// headerCost is what a header counts for beyond its bytes, so that empty ones are not free.
 	headerCost = 40
+	// recordCost is the same for a record under a quota, and about what a batch spends on one.
+	recordCost = 8
 )
 
 var (
@@ -81,11 +83,16 @@ func (c *Consumed) Release() {
 // Consume reads committed records: no markers, and nothing of a transaction that
 // is open or aborted. Calls may overlap. What one has fetched and not given is
 // kept for a call that goes on from there. Ending ctx cuts the wait short, and
-// is an error only during a barrier.
+// is an error only during a barrier or a wait for the quota.
 func (c *Client) Consume(ctx context.Context, request ConsumeRequest) (*Consumed, error) {
 	answer := &Consumed{Partitions: make([]ConsumedPartition, len(request.From)), memory: c.account.Answer()}
 	if len(request.From) == 0 {
 		return answer, nil
+	}
+	var err error
+	request.MaxBytes = min(cmp.Or(max(request.MaxBytes, 0), DefaultConsumeBytes), MaxFetchBytes)
+	if request.MaxBytes, err = c.awaitFetch(ctx, QuotaPatience, request.MaxBytes); err != nil {
+		return nil, err
 	}
 	taken, home, isNew := c.takeCursor(request)
 	defer home.put(taken, c)
@@ -97,7 +104,6 @@ func (c *Client) Consume(ctx context.Context, request ConsumeRequest) (*Consumed
 		c.cursors.used.Store(true)
 	}
 	request.MaxRecords = min(cmp.Or(max(request.MaxRecords, 0), MaxConsumeRecords), MaxConsumeRecords)
-	request.MaxBytes = min(cmp.Or(max(request.MaxBytes, 0), DefaultConsumeBytes), MaxFetchBytes)
 	r := consuming{Client: c, ConsumeRequest: request, Consumed: answer, current: current, cursor: taken}
 	r.remainders = r.cursor.aim(request.From)
 	for i, from := range request.From {
@@ -110,6 +116,7 @@ func (c *Client) Consume(ctx context.Context, request ConsumeRequest) (*Consumed
 		return nil, err
 	}
 	answer.memory.Resize(r.cost())
+	c.charge(index.Fetching, answer.bytes+answer.count*recordCost)
 	return answer, nil
 }
 

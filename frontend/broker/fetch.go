@@ -34,6 +34,8 @@ type FetchRequest struct {
 	MaxWait            time.Duration
 	// Committed reads no further than the stable offset, and reports aborts.
 	Committed bool
+
+	withheld bool // the client is over its quota, and gets only the bounds
 }
 
 // FetchPartition asks for the batches from the one that holds an offset.
@@ -85,7 +87,13 @@ func (c *Client) Fetch(ctx context.Context, request FetchRequest) ([]Fetched, er
 		c.fetching = c.newFetchSet()
 	}
 	defer c.keepSession()
-	return c.fetchInto(ctx, c.fetching, &c.answer, current, request)
+	var overQuota error
+	if request.MaxBytes, overQuota = c.awaitFetch(ctx, fetchPatience, request.MaxBytes); overQuota != nil {
+		request.MinBytes, request.withheld = 0, true
+	}
+	fetched, err := c.fetchInto(ctx, c.fetching, &c.answer, current, request)
+	c.chargeFetch(fetched)
+	return fetched, err
 }
 
 // fetchInto is Fetch for a given set, which adds the batches to memory. If current is set, a barrier was just taken.
@@ -229,7 +237,7 @@ func (f *fetch) read(ctx context.Context, e *entry) {
 	if f.full {
 		shared = 0 // or each partition would copy what room is left, in vain
 	}
-	got, err := f.set.reader.Read(answer.Batches, e.partition, e.next, tiering.Limit{Bytes: min(own, shared), AtLeastOne: f.bytes == 0 && granted, Committed: f.Committed})
+	got, err := f.set.reader.Read(answer.Batches, e.partition, e.next, tiering.Limit{Bytes: min(own, shared), AtLeastOne: f.bytes == 0 && granted && !f.withheld, Committed: f.Committed})
 	f.bytes += len(got.Batches) - len(answer.Batches)
 	f.capacity += cap(got.Batches) - cap(answer.Batches)
 	answer.Batches, answer.LogStart, answer.HighWatermark = got.Batches, int64(got.Bounds.Start), int64(got.Bounds.Next)

@@ -46,6 +46,7 @@ type Produced struct {
 // earlier ones. It blocks only for back-pressure. Wait must be called.
 func (c *Client) Produce(ctx context.Context, records []Records) *Produced {
 	p := &Produced{broker: c.Broker, results: make([]Appended, len(records))}
+	c.chargeProduce(records)
 	if refused := c.checkWritable(); refused != nil {
 		for i := range p.results {
 			p.results[i] = Appended{Err: refused, Offset: -1, LogStart: -1}

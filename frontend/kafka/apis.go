@@ -51,6 +51,8 @@ func newAPITable() apiTable {
 		{kmsg.IncrementalAlterConfigs, 0, 1, inTurn((*call).incrementalAlterConfigs)},
 		{kmsg.ListPartitionReassignments, 0, 0, inTurn((*call).listPartitionReassignments)},
 		{kmsg.OffsetDelete, 0, 0, inTurn((*call).aboutGroups)},
+		{kmsg.DescribeClientQuotas, 0, 1, inTurn((*call).describeClientQuotas)},
+		{kmsg.AlterClientQuotas, 0, 1, inTurn((*call).alterClientQuotas)},
 		{kmsg.DescribeUserSCRAMCredentials, 0, 0, inTurn((*call).describeUserScramCredentials)},
 		{kmsg.AlterUserSCRAMCredentials, 0, 0, inTurn((*call).alterUserScramCredentials)},
 		{kmsg.DescribeCluster, 0, 2, inTurn((*call).describeCluster)},

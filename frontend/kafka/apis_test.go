@@ -31,6 +31,8 @@ var versionChecks = map[kmsg.Key]func(c *client, v int16, in topic){
 	kmsg.DescribeACLs:               checkDescribeACLs,
 	kmsg.CreateACLs:                 checkCreateACLs,
 	kmsg.DeleteACLs:                 checkDeleteACLs,
+	kmsg.DescribeClientQuotas:       checkClientQuotas,
+	kmsg.AlterClientQuotas:          checkClientQuotas,
 	kmsg.DescribeConfigs:            checkDescribeConfigs,
 	kmsg.AlterConfigs:               checkAlterConfigs,
 	kmsg.DescribeLogDirs:            checkDescribeLogDirs,

@@ -87,6 +87,9 @@ func (c *conn) serveRequest() error {
 		return fmt.Errorf("%s v%d is not served, only v%d to v%d", api.key.Name(), h.Version, api.min, api.max)
 	}
 
+	if err := c.awaitQuota(api.key, h.Size); err != nil {
+		return err
+	}
 	call := &call{conn: c, header: h, counts: c.stats.byAPI[api.key], answer: c.link.Account.Answer()}
 	defer call.Release()
 	if err := call.read(); err != nil {

@@ -86,6 +86,8 @@ var errorCodes = []struct {
 	{broker.ErrTransactionTimeout, kerr.InvalidTransactionTimeout},
 	{broker.ErrUnstableOffset, kerr.UnstableOffsetCommit},
 	{broker.ErrOnlyCompacted, kerr.PolicyViolation},
+	{broker.ErrInvalidQuota, kerr.InvalidRequest},
+	{index.ErrTooManyQuotas, kerr.PolicyViolation},
 	{broker.ErrReadOnly, kerr.PolicyViolation},
 	{broker.ErrNoACLs, kerr.SecurityDisabled},
 	{broker.ErrTooManyMatches, kerr.InvalidRequest},

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"varve/frontend/broker"
+	"varve/index"
 	"varve/protocol/batch"
 )
 
@@ -30,7 +31,7 @@ func (c *call) fetch() error {
 	defer c.client.Sent()
 	defer broker.Release(results)
 
-	resp.SessionID = c.fetches.id
+	resp.SessionID, resp.ThrottleMillis = c.fetches.id, c.throttleMillis(index.Fetching)
 	answers := make([]kmsg.FetchResponseTopicPartition, len(results))
 	records := make([][]byte, len(results))
 	first := 0

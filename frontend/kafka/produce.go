@@ -111,6 +111,7 @@ func (p *pendingProduce) Answer() (err error) {
 		}
 	}
 	if req.Acks != 0 {
+		resp.ThrottleMillis = p.throttleMillis(index.Producing)
 		return p.respond(resp)
 	}
 	p.counts.answered(p.received)

@@ -16,6 +16,10 @@ import (
 	wire "varve/protocol/native"
 )
 
+// likelyPublishBytes is the size from which a call waits for the produce quota unread.
+// A smaller publish waits once it is known to be one.
+const likelyPublishBytes = 16 << 10
+
 // conn is one client's connection. One goroutine reads frames and starts their
 // work, so that writes take effect in the order sent. Others answer.
 type conn struct {
@@ -67,6 +71,11 @@ func (c *conn) serveFrame() error {
 		c.strange += int(h.Size)
 		if err := broker.CheckLoginBytes(c.strange); err != nil {
 			return c.refuse(h, err)
+		}
+	}
+	if h.Type.AnsweredBy() == wire.Produced || h.Type == wire.Call && h.Size > likelyPublishBytes {
+		if err := c.client.AwaitProduce(c.link.Reading, 0); err != nil {
+			return err
 		}
 	}
 	if err := c.awaitTurn(h.Type); err != nil {

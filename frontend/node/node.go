@@ -233,7 +233,7 @@ func (n *Node) assemble(id cluster.ID, cfg Config, vetted func() error) (err err
 	}
 	n.Broker = broker.New(broker.Config{
 		Cluster: id, Journal: n.journal, Index: n.index, Tiers: n.tiers, Coordinator: coordinator.New(groups),
-		AutoCreateTopics: !cfg.NoAutoCreate, DefaultPartitions: cfg.DefaultPartitions, Auth: cfg.Auth,
+		AutoCreateTopics: !cfg.NoAutoCreate, DefaultPartitions: cfg.DefaultPartitions, Auth: cfg.Auth, Metrics: cfg.Metrics,
 	})
 	return nil
 }

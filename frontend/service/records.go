@@ -21,6 +21,9 @@ func (c *call) publish(req *api.PublishRequest) finish {
 	if err != nil {
 		return refuse(err)
 	}
+	if err := c.client.AwaitProduce(c.wait, 0); err != nil {
+		return refuse(Unavailable(err))
+	}
 	topic := req.GetTopic() // so that the request's memory is free while the answer waits
 	publishing := c.client.Publish(c.ctx, topic, records)
 	return func(a *api.Answer) error {

@@ -82,7 +82,15 @@ func newCalls() (path string, serve func(*request, http.ResponseWriter, *http.Re
 		connect.WithCodec(codec{"json", protojson.MarshalOptions{}.MarshalAppend, api.DecodeJSON}),
 		connect.WithCodec(codec{"json; charset=utf-8", protojson.MarshalOptions{}.MarshalAppend, api.DecodeJSON}),
 	)
-	return path, func(_ *request, w http.ResponseWriter, r *http.Request) { handler.ServeHTTP(w, r) }
+	return path, func(q *request, w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == apiconnect.VarvePublishProcedure {
+			if err := q.awaitProduce(); err != nil {
+				q.fail(w, r, err)
+				return
+			}
+		}
+		handler.ServeHTTP(w, r)
+	}
 }
 
 // calls puts each request in the envelope that package service takes.

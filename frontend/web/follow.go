@@ -197,7 +197,9 @@ func (s *stream) run(ctx context.Context, consumed *broker.Consumed) {
 	s.notePlace() // so that a reconnect before the first record misses none
 	for s.send(consumed) == nil && ctx.Err() == nil {
 		var err error
-		if consumed, err = s.read(ctx, max(keepAlive-time.Since(s.wrote), 0)); err != nil {
+		if consumed, err = s.read(ctx, max(keepAlive-time.Since(s.wrote), 0)); errors.Is(err, broker.ErrOverQuota) {
+			consumed = new(broker.Consumed)
+		} else if err != nil {
 			if failure := service.Failure(err); ctx.Err() == nil {
 				s.count(failure)
 				s.out = fmt.Appendf(s.out, "event: failure\ndata: %s\n\n", failureJSON(failure))

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"varve/frontend/broker"
 	"varve/frontend/service"
 	"varve/protocol/api"
 )
@@ -18,6 +19,9 @@ import (
 // post publishes a request's body as one record's value.
 func (q *request) post(w http.ResponseWriter, r *http.Request) {
 	record, null, err := parseRecord(r.URL.RawQuery)
+	if err == nil {
+		err = q.awaitProduce()
+	}
 	if err == nil {
 		record.Value, err = readValue(w, r, null)
 	}
@@ -33,6 +37,11 @@ func (q *request) post(w http.ResponseWriter, r *http.Request) {
 	}
 	receipt := answer.GetPublish().GetReceipts()[0]
 	replyAs(w, "application/json", http.StatusOK, fmt.Sprintf(`{"partition":%d,"offset":%d}`, receipt.GetPartition(), receipt.GetOffset()))
+}
+
+// awaitProduce leaves the body unread while the caller is over its quota.
+func (q *request) awaitProduce() error {
+	return service.Unavailable(q.client.AwaitProduce(q.wait, broker.QuotaPatience))
 }
 
 func invalid(format string, args ...any) error {

@@ -66,6 +66,18 @@ func (r *Reader) Header() (Header, error) {
 	return h, err
 }
 
+// PeekClientID gives up to limit bytes, a few KiB at most, of the client id in the
+// frame of some size that Header has just started. They are valid until the next read.
+func (r *Reader) PeekClientID(size, limit int) ([]byte, error) {
+	const start = headerBytes + 2
+	b, err := r.in.Peek(min(size, start+limit))
+	if err != nil || len(b) < start { // Decode refuses one so short.
+		return nil, buffer.InFrame(err)
+	}
+	length := int(int16(binary.BigEndian.Uint16(b[headerBytes:])))
+	return b[start:min(start+max(length, 0), len(b))], nil
+}
+
 // Buffered returns how many bytes can be read without waiting.
 func (r *Reader) Buffered() int { return r.in.Buffered() }
 
