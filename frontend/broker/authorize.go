@@ -32,7 +32,7 @@ func OfTransaction(id string) index.Resource {
 }
 
 // Denial says which permission a user lacks. It is the same whether or not the
-// resource exists, and has no name for one that the caller did not name.
+// resource exists, and has no name for one that is hidden from the caller.
 type Denial struct {
 	User      string
 	Operation index.Operation
@@ -126,10 +126,11 @@ func (c *Client) CatchUp(ctx context.Context, op index.Operation, resources ...i
 	return nil
 }
 
-// authorizeUnnamed is Authorize for a resource whose name the caller may not know.
+// authorizeUnnamed is Authorize for a resource that the caller did not name, and
+// whose name it learns only if it may describe it.
 func (c *Client) authorizeUnnamed(op index.Operation, r index.Resource) error {
 	err := c.Authorize(op, r)
-	if denial, denied := errors.AsType[*Denial](err); denied {
+	if denial, denied := errors.AsType[*Denial](err); denied && !c.May(index.OpDescribe, r) {
 		denial.Resource.Name = ""
 	}
 	return err

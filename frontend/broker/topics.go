@@ -141,17 +141,23 @@ func (c *Client) DeleteTopics(ctx context.Context, refs []TopicRef) ([]TopicResu
 	return results, c.commitEach(ctx, results, false, func(t *index.Topic) index.Command[*index.Outcome] { return &index.DeleteTopic{ID: t.ID} })
 }
 
-// planDeletion tells whoever may describe a name that it is not in use.
+// planDeletion tells whoever may describe a name that it is not in use. As in Kafka,
+// deleting by name needs that right too, which only a deny can withhold.
 func (c *Client) planDeletion(ref TopicRef) (*index.Topic, error) {
 	t, name := c.lookUp(ref)
-	if ref.Name == "" && ref.UUID != [16]byte{} && t == nil {
+	byID := ref.Name == "" && ref.UUID != [16]byte{}
+	if byID && t == nil {
 		return nil, index.ErrUnknownTopic
 	}
-	if err := c.authorizeWide(index.OpDelete, ref, name); err != nil && (t != nil || !c.May(index.OpDescribe, OfTopic(name))) {
-		return nil, err
+	refused := c.authorizeWide(index.OpDelete, ref, name)
+	if hidden := c.Authorize(index.OpDescribe, OfTopic(name)); hidden != nil && !byID && !c.May(index.OpDelete, Cluster) {
+		return nil, cmp.Or(refused, hidden)
 	}
-	if t == nil {
+	switch {
+	case t == nil:
 		return nil, cmp.Or(checkTopicName(name), error(index.ErrUnknownTopic))
+	case refused != nil:
+		return nil, refused
 	}
 	return t, nil
 }

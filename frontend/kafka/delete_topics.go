@@ -39,7 +39,9 @@ func (c *call) deleteTopics(req *kmsg.DeleteTopicsRequest) (kmsg.Response, error
 	}
 	results, err := c.client.DeleteTopics(c.link.Context, refs)
 	for i, result := range results {
-		switch {
+		switch denial, denied := errors.AsType[*broker.Denial](result.Err); {
+		case denied && denial.Resource.Name != "":
+			answer(&denial.Resource.Name, wanted[i].TopicID, denial)
 		case result.Err == nil:
 			answer(&result.Topic.Name, result.Topic.UUID, nil)
 		case errors.Is(result.Err, broker.ErrInvalidTopicName):

@@ -1,6 +1,8 @@
 package kafka
 
 import (
+	"errors"
+
 	"cmp"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -69,6 +71,9 @@ func (c *call) metadata(req *kmsg.MetadataRequest) (kmsg.Response, error) {
 		t.TopicID, t.ErrorCode = refs[i].UUID, c.code(byID(result.Err, refs[i].UUID))
 		if t.TopicID == [16]byte{} || req.Version < 12 {
 			t.Topic = &refs[i].Name
+		}
+		if req.IncludeTopicAuthorizedOperations && refs[i].Name != "" && !errors.Is(result.Err, broker.ErrForbidden) {
+			t.AuthorizedOperations = c.operations(broker.OfTopic(refs[i].Name))
 		}
 		resp.Topics = append(resp.Topics, t)
 	}

@@ -48,6 +48,7 @@ var scenarios = []scenario{
 	{"native/pipelined", 1, nativePipelined},
 	{"http/protobuf/16", 16, httpProtobuf},
 	{"http/json/16", 16, httpJSON},
+	{"acls", 256, aclCost},
 	{"compaction", 1, compaction},
 	{"cli/produce", 16, produceCommand},
 	{"cli/consume", 16, consumeCommand},

@@ -24,7 +24,7 @@ type Reference struct {
 // StartReference starts Kafka with further settings, each "name=value", and
 // waits until it can place a topic. Its JVM is tuned for a quick start; a
 // benchmark passes its own KAFKA_JVM_OPTS in env.
-func (r *Rig) StartReference(settings, env []string) (*Reference, error) {
+func (r *Rig) StartReference(settings, env []string, logIn ...kgo.Opt) (*Reference, error) {
 	script, err := Tool("kafka")
 	if err != nil {
 		return nil, err
@@ -43,7 +43,7 @@ func (r *Rig) StartReference(settings, env []string) (*Reference, error) {
 		return nil, err
 	}
 	k := &Reference{Process: process, Addr: addr}
-	return k, k.awaitBroker()
+	return k, k.awaitBroker(logIn)
 }
 
 func port(addr string) string {
@@ -51,8 +51,8 @@ func port(addr string) string {
 	return port
 }
 
-func (k *Reference) awaitBroker() error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(k.Addr), kgo.RequestRetries(0))
+func (k *Reference) awaitBroker(logIn []kgo.Opt) error {
+	client, err := kgo.NewClient(append(logIn, kgo.SeedBrokers(k.Addr), kgo.RequestRetries(0))...)
 	if err != nil {
 		return err
 	}

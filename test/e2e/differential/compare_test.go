@@ -94,7 +94,18 @@ func (s *script) flatten(answer kmsg.Response) fields {
 	}
 	into := fields{}
 	s.walk(into, "", "", reflect.ValueOf(answer))
+	if s.verdictsOnly {
+		into.keepVerdicts()
+	}
 	return into
+}
+
+// keepVerdicts leaves the refusals, the authorized operations and the names that are shown.
+func (f fields) keepVerdicts() {
+	maps.DeleteFunc(f, func(path, value string) bool {
+		name := path[strings.LastIndexByte(path, '.')+1:]
+		return !strings.HasSuffix(value, "_AUTHORIZATION_FAILED") && !strings.HasSuffix(name, "AuthorizedOperations") && name != "Topic" && name != "TransactionalID"
+	})
 }
 
 func (s *script) walk(into fields, path, name string, v reflect.Value) {

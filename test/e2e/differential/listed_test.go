@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -63,7 +64,7 @@ func readListed(t *testing.T) map[string][]listing {
 
 // scenariosLike gives the pattern itself if it matches nothing, to be reported.
 func scenariosLike(pattern string) (names []string) {
-	for _, scenario := range scenarios {
+	for _, scenario := range slices.Concat(scenarios, guardedScenarios) {
 		if matches, _ := path.Match(pattern, scenario.name); matches {
 			names = append(names, scenario.name)
 		}

@@ -34,10 +34,12 @@ var referenceSettings = []string{
 // with them, and a fetch does not wait for the bucket once it has something to say.
 const alone = "batch"
 
-var scenarios = []struct {
+type scenario struct {
 	name string
 	play func(*script)
-}{
+}
+
+var scenarios = []scenario{
 	{"versions", apiVersions},
 	{"batch", oddBatches},
 	{"produce", produceRequests},
@@ -71,10 +73,9 @@ var scenarios = []struct {
 func TestDifferential(t *testing.T) {
 	listed := readListed(t)
 	kafka, varve := startBoth(t)
-	shared := stage{
-		run:      fmt.Sprintf("r%08x", rand.Uint32()),
-		now:      time.Now().UnixMilli(),
-		versions: commonVersions(t, kafka, varve),
+	shared := newStage(t, kafka, varve)
+	for _, scenario := range guardedScenarios {
+		delete(listed, scenario.name)
 	}
 	for _, scenario := range scenarios {
 		own := listed[scenario.name]
@@ -83,16 +84,7 @@ func TestDifferential(t *testing.T) {
 			if scenario.name != alone {
 				t.Parallel()
 			}
-			reference, ours := shared.script(scenario.name, kafka), shared.script(scenario.name, varve)
-			reference.isKafka = true
-			var both sync.WaitGroup
-			both.Go(func() { reference.run(scenario.play) })
-			both.Go(func() { ours.run(scenario.play) })
-			both.Wait()
-			if reference.err != nil || ours.err != nil {
-				t.Errorf("the scenario was cut short\nKafka: %v\nVarve: %v", reference.err, ours.err)
-			}
-			judge(t, compare(reference, ours), own)
+			shared.playBoth(t, scenario, kafka, varve, own)
 		})
 	}
 	for name := range listed {
@@ -100,12 +92,33 @@ func TestDifferential(t *testing.T) {
 	}
 }
 
-func startBoth(t *testing.T) (kafka, varve string) {
+func newStage(t *testing.T, kafka, varve string) stage {
+	return stage{run: fmt.Sprintf("r%08x", rand.Uint32()), now: time.Now().UnixMilli(), versions: commonVersions(t, kafka, varve)}
+}
+
+func (st stage) playBoth(t *testing.T, sc scenario, kafka, varve string, listed []listing) {
+	reference, ours := st.script(sc.name, kafka), st.script(sc.name, varve)
+	reference.isKafka = true
+	var both sync.WaitGroup
+	both.Go(func() { reference.run(sc.play) })
+	both.Go(func() { ours.run(sc.play) })
+	both.Wait()
+	if reference.err != nil || ours.err != nil {
+		t.Errorf("the scenario was cut short\nKafka: %v\nVarve: %v", reference.err, ours.err)
+	}
+	judge(t, compare(reference, ours), listed)
+}
+
+func newRig(t *testing.T) *rig.Rig {
 	binary, err := rig.Build(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := rig.ForTest(t, binary)
+	return rig.ForTest(t, binary)
+}
+
+func startBoth(t *testing.T) (kafka, varve string) {
+	r := newRig(t)
 	var both errgroup.Group
 	if kafka = *running; kafka == "" {
 		both.Go(func() error {

@@ -19,6 +19,7 @@ type stage struct {
 	run      string // keeps names apart on a Kafka that outlives the test
 	now      int64
 	versions map[kmsg.Key]span // those that both brokers serve
+	user     string            // whom each connection logs in as, if anyone
 }
 
 type span struct{ min, max int16 }
@@ -34,6 +35,8 @@ type script struct {
 	isKafka      bool
 	// pinned keeps one connection. Otherwise each step has a new one, and so meets another frontend.
 	pinned bool
+	// verdictsOnly compares only what authorisation decides.
+	verdictsOnly bool
 
 	conn    *conn
 	key     kmsg.Key
@@ -117,11 +120,17 @@ func (s *script) alias(id any, name string) { s.aliases[id] = name }
 // own gives the step's connection.
 func (s *script) own() *conn {
 	if s.conn == nil {
-		c, err := dial(s.addr)
-		s.must(err)
-		s.conn = c
+		s.conn = s.connect()
 	}
 	return s.conn
+}
+
+func (s *script) connect() *conn {
+	c, err := dial(s.addr)
+	if s.must(err); s.user != "" {
+		s.logIn(c)
+	}
+	return c
 }
 
 func (s *script) hangUp() {
@@ -166,8 +175,7 @@ func (s *script) ask(req kmsg.Request) kmsg.Response {
 
 // begin makes a request that waits, on a connection of its own.
 func (s *script) begin(req kmsg.Request) (finish func() kmsg.Response) {
-	c, err := dial(s.addr)
-	s.must(err)
+	c := s.connect()
 	s.send(c, req)
 	return func() kmsg.Response {
 		defer c.Close()
