@@ -50,6 +50,8 @@ var scenarios = []scenario{
 	{"http/json/16", 16, httpJSON},
 	{"acls", 256, aclCost},
 	{"compaction", 1, compaction},
+	{"tls", 16, overTLS},
+	{"quota", 16, underQuota},
 	{"cli/produce", 16, produceCommand},
 	{"cli/consume", 16, consumeCommand},
 	{"cli/replay", 16, replayCommand},
