@@ -1,0 +1,207 @@
+package access
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+
+	"varve/frontend/broker"
+	"varve/frontend/kafka"
+	"varve/frontend/listener"
+	"varve/frontend/native"
+	"varve/frontend/node"
+	"varve/frontend/web"
+	"varve/index"
+	"varve/storage/objstore"
+	"varve/storage/objstore/memory"
+	"varve/test/memnet"
+)
+
+const (
+	nobody   = ""
+	user     = "ann"
+	admin    = "admin"
+	password = "a password for tests"
+)
+
+// fixture is a cluster that requires a log-in. The administrator uses the first
+// frontend, and everyone else the one named by front.
+type fixture struct {
+	*testing.T
+	network *memnet.Network
+	bucket  objstore.Driver
+	front   string
+	admin   *kafkaConn
+	scenes  int
+}
+
+func simulate(t *testing.T, test func(*fixture)) {
+	synctest.Test(t, func(t *testing.T) {
+		f := &fixture{T: t, network: memnet.New(), bucket: memory.New()}
+		f.start("first", objstore.Options{})
+		f.admin = f.kafka(admin)
+		made, err := kadm.NewClient(f.client(admin)).AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{
+			{User: user, Mechanism: kadm.ScramSha256, Iterations: 4096, Password: password},
+		})
+		f.must(errors.Join(err, made.Error()))
+		test(f)
+	})
+}
+
+// start adds a frontend with all three listeners, and sends clients to it from now on.
+func (f *fixture) start(name string, store objstore.Options) {
+	cfg := node.Config{
+		Bucket: objstore.New(f.bucket, store), DataDir: f.TempDir(),
+		Auth: broker.Auth{Required: true, AdminUser: admin, AdminPassword: password, BehindTLS: true},
+	}
+	if !store.ReadOnly {
+		cfg.PeerListener, cfg.DialPeer = f.network.Listen(name+":6092"), f.network.Dialer(name)
+	}
+	n, err := node.Open(f.Context(), cfg)
+	f.must(err)
+	_, err = n.Broker.EnsureAdmin(f.Context())
+	f.must(err)
+	kafkas, natives := kafka.NewServer(n.Broker, listener.Config{}), native.NewServer(n.Broker, listener.Config{})
+	webs := web.NewServer(web.Config{Ready: n.Broker.Ready, Metrics: prometheus.NewRegistry(), Hosts: []string{name}, Pprof: true})
+	webs.Open(n.Broker)
+	var serving sync.WaitGroup
+	var failures [3]error
+	a, b, c := f.network.Listen(name+":9092"), f.network.Listen(name+":7092"), f.network.Listen(name+":8092")
+	serving.Go(func() { failures[0] = kafkas.Serve(a, []kafka.Address{{Host: name, Port: 9092}}) })
+	serving.Go(func() { failures[1] = natives.Serve(b) })
+	serving.Go(func() { failures[2] = webs.Serve(c) })
+	f.front = name
+	f.Cleanup(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+		defer cancel()
+		f.must(errors.Join(kafkas.Shutdown(ctx), natives.Shutdown(ctx), webs.Drain(ctx)))
+		webs.Shutdown(ctx)
+		serving.Wait()
+		f.must(errors.Join(errors.Join(failures[:]...), n.Close(ctx)))
+		time.Sleep(time.Second) // net/http lingers over a body that it left unread
+	})
+}
+
+func (f *fixture) must(err error) {
+	if f.Helper(); err != nil {
+		f.Fatal(err)
+	}
+}
+
+func (f *fixture) equal(what string, got, want any) {
+	if f.Helper(); fmt.Sprint(got) != fmt.Sprint(want) {
+		f.Fatalf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func (f *fixture) dial(ctx context.Context, _, address string) (net.Conn, error) {
+	return f.network.Dialer("client")(ctx, address)
+}
+
+func (f *fixture) connect(port string) net.Conn {
+	conn, err := f.dial(f.Context(), "", f.front+port)
+	f.must(err)
+	f.Cleanup(func() { _ = conn.Close() })
+	return conn
+}
+
+func (f *fixture) client(who string, opts ...kgo.Opt) *kgo.Client {
+	c, err := kgo.NewClient(append(opts, kgo.SeedBrokers(f.front+":9092"), kgo.Dialer(f.dial), kgo.SASL(plain.Auth{User: who, Pass: password}.AsMechanism()))...)
+	f.must(err)
+	f.Cleanup(c.Close)
+	return c
+}
+
+// scene is things that exist, under names of their own: a topic with one record,
+// a group with an offset in it, and a transactional id with a producer.
+type scene struct {
+	topic, unborn, group, txn string
+	id                        [16]byte
+	producer                  int64
+}
+
+func (f *fixture) newScene() scene {
+	f.scenes++
+	name := func(kind string) string { return fmt.Sprintf("%s-%d-x", kind, f.scenes) }
+	s := scene{topic: name("topic"), unborn: name("unborn"), group: name("group"), txn: name("txn")}
+	s.id = f.admin.succeed(createRequest(s.topic)).(*kmsg.CreateTopicsResponse).Topics[0].TopicID
+	f.admin.succeed(s.produce(oneRecord()))
+	f.admin.succeed(s.commit())
+	s.producer = f.admin.succeed(s.initProducer()).(*kmsg.InitProducerIDResponse).ProducerID
+	return s
+}
+
+// A need is an operation on one of a scene's resources.
+type need struct {
+	op       index.Operation
+	resource func(scene) index.Resource
+}
+
+func topic(s scene) index.Resource  { return broker.OfTopic(s.topic) }
+func unborn(s scene) index.Resource { return broker.OfTopic(s.unborn) }
+func group(s scene) index.Resource  { return broker.OfGroup(s.group) }
+func txn(s scene) index.Resource    { return broker.OfTransaction(s.txn) }
+func cluster(scene) index.Resource  { return broker.Cluster }
+
+func allow(op index.Operation, r index.Resource) kmsg.CreateACLsRequestCreation {
+	return kmsg.CreateACLsRequestCreation{
+		ResourceType: kmsg.ACLResourceType(r.Type), ResourceName: r.Name, ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral,
+		Principal: index.UserPrefix + user, Host: index.Wildcard, Operation: kmsg.ACLOperation(op), PermissionType: kmsg.ACLPermissionTypeAllow,
+	}
+}
+
+func (s scene) allowances(needs []need) (all []kmsg.CreateACLsRequestCreation) {
+	for _, n := range needs {
+		all = append(all, allow(n.op, n.resource(s)))
+	}
+	return all
+}
+
+func filterOf(principal string) kmsg.DeleteACLsRequestFilter {
+	return kmsg.DeleteACLsRequestFilter{ResourceType: 1, ResourcePatternType: 1, Operation: 1, PermissionType: 1, Principal: &principal}
+}
+
+// grant replaces the user's ACLs.
+func (f *fixture) grant(acls ...kmsg.CreateACLsRequestCreation) {
+	f.admin.succeed(&kmsg.DeleteACLsRequest{Filters: []kmsg.DeleteACLsRequestFilter{filterOf(index.UserPrefix + user)}})
+	f.admin.succeed(&kmsg.CreateACLsRequest{Creations: acls})
+}
+
+// The outcomes that all listeners share. Anything else is spelt as it came.
+const (
+	served    = "served"
+	forbidden = "forbidden"
+	turnedOut = "turned away until it logs in"
+)
+
+// climb tries something as nobody, as the user with no rights, with each needed
+// right denied among all others, and at last with just the needed ones.
+func (f *fixture) climb(what string, needs []need, try func(who string, s scene, lacks index.ResourceType) string) {
+	s := f.newScene()
+	all := s.allowances(needs)
+	f.grant()
+	f.equal(what+" as nobody", try(nobody, s, 0), turnedOut)
+	for i, n := range needs {
+		r := n.resource(s)
+		if i == 0 {
+			f.equal(what+" with no rights", try(user, s, r.Type), forbidden)
+		}
+		denial := all[i]
+		denial.PermissionType = kmsg.ACLPermissionTypeDeny
+		f.grant(append([]kmsg.CreateACLsRequestCreation{denial, allow(index.OpAll, r)}, all...)...)
+		f.equal(fmt.Sprintf("%s with all but %s on the %s", what, n.op, r.Type), try(user, s, r.Type), forbidden)
+	}
+	f.grant(all...)
+	f.equal(what+" with its rights", try(user, s, 0), served)
+}
