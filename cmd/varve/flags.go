@@ -83,7 +83,7 @@ func declareFlags(f *pflag.FlagSet) *serveOptions {
 	f.Var(within(&o.node.DeleteGrace, durations, 10*time.Millisecond, 365*day), "delete-grace", "how long a dead object stays in the bucket")
 	f.Var(within(&o.node.OffsetsRetention, durations, time.Second, 3650*day), "offsets-retention", "how long a group's committed offsets are kept once no member uses them")
 
-	f.Var(within(&o.memoryLimit, sizes, 64<<20, 1<<40), "memory-limit", "soft limit at which garbage collection works harder; GOMEMLIMIT overrides it")
+	f.Var(within(&o.memoryLimit, sizes, 64<<20, 1<<40), "memory-limit", "soft limit for garbage collection, unless GOMEMLIMIT is set; it also sizes the memory for clients")
 	f.Var(within(&o.drainDelay, durations, 0, time.Hour), "drain-delay",
 		"how long SIGTERM serves on, unready, while the balancer notices (default: 0 on loopback, "+balancerDelay.String()+" beyond)")
 	f.Lookup("drain-delay").DefValue = ""
