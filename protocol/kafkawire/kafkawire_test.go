@@ -130,6 +130,23 @@ func TestFetchEncodingEqualsKmsg(t *testing.T) {
 	}
 }
 
+func FuzzPeekClientID(f *testing.F) {
+	f.Add(encode(produce(3, 2, 10)), uint8(2))
+	f.Fuzz(func(t *testing.T, data []byte, limit uint8) {
+		r := NewReader(bytes.NewReader(data))
+		h, err := r.Header()
+		if err != nil {
+			return
+		}
+		got, _ := r.PeekClientID(h.Size, int(limit))
+		if _, _, err := read(NewReader(bytes.NewReader(data))); err == nil {
+			if want := ClientID(data[sizeBytes:]); string(got) != want[:min(len(want), int(limit))] {
+				t.Fatalf("peeked %q of %q", got, want)
+			}
+		}
+	})
+}
+
 func FuzzRequest(f *testing.F) {
 	f.Add(encode(produce(3, 2, 10)))
 	f.Add(encode(produce(13, 2, 10)))

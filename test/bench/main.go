@@ -51,7 +51,7 @@ var scenarios = []scenario{
 	{"acls", 256, aclCost},
 	{"compaction", 1, compaction},
 	{"tls", 16, overTLS},
-	{"quota", 16, underQuota},
+	{"quota", 1, underQuota},
 	{"cli/produce", 16, produceCommand},
 	{"cli/consume", 16, consumeCommand},
 	{"cli/replay", 16, replayCommand},

@@ -92,11 +92,12 @@ func (c *connection) seeds() ([]string, error) {
 	seeds := strings.Fields(strings.ReplaceAll(list, ",", " "))
 	for i, seed := range seeds {
 		scheme, address, isURL := strings.Cut(strings.TrimSuffix(seed, "/"), "://")
-		if !isURL {
+		switch protocol := strings.TrimPrefix(strings.ToLower(scheme), "sasl_"); {
+		case !isURL:
 			address = scheme
-		} else if strings.EqualFold(scheme, "ssl") {
+		case protocol == "ssl":
 			c.tls.enabled = true
-		} else if !strings.EqualFold(scheme, "plaintext") && !strings.EqualFold(scheme, "kafka") {
+		case protocol != "plaintext" && protocol != "kafka":
 			return nil, fmt.Errorf("broker %q: want the host:port of a Kafka listener", seed)
 		}
 		seeds[i] = address

@@ -62,7 +62,9 @@ varve replay --bucket s3://backup/varve orders -o @-1d --to-topic orders-restore
 		if p.span.to.anchor == unset {
 			p.span.to.anchor = fromEnd
 		}
-		for _, name := range []string{"to-topic", "repartition", "compression", "brokers", "config-opt"} {
+		forCopying := []string{"to-topic", "repartition", "compression", "brokers", "config-opt"}
+		p.connection.flags.VisitAll(func(own *pflag.Flag) { forCopying = append(forCopying, own.Name) })
+		for _, name := range forCopying {
 			if f.Changed(name) && p.target == "" {
 				return fmt.Errorf("--%s is for copying, which needs --to-topic TOPIC", name)
 			}

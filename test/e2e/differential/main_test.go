@@ -40,6 +40,7 @@ type scenario struct {
 }
 
 var scenarios = []scenario{
+	{"quotas", quotaRequests},
 	{"versions", apiVersions},
 	{"batch", oddBatches},
 	{"produce", produceRequests},
