@@ -23,7 +23,7 @@ const kmsKey = "varve-key"
 
 func (w *world) startMinIOWithKMS() {
 	var err error
-	w.minio, err = w.rig.StartMinIO("MINIO_KMS_SECRET_KEY=" + kmsKey + ":" + base64.StdEncoding.EncodeToString([]byte(rand.Text() + "......")))
+	w.minio, err = w.rig.StartMinIO("MINIO_KMS_SECRET_KEY=" + kmsKey + ":" + base64.StdEncoding.EncodeToString([]byte(rand.Text()+"......")))
 	w.must(err)
 }
 
