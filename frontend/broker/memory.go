@@ -25,13 +25,7 @@ const (
 // before any request. Without it they are bounded only one by one.
 func (c *Client) Charge(account *budget.Account) {
 	c.account, c.answer = account, account.Answer()
-	c.sender.Lingering = func(begins bool) {
-		if begins {
-			account.Begin(budget.Lingering)
-		} else {
-			account.End(budget.Lingering)
-		}
-	}
+	c.sender.Lingering = func() { account.Continue(budget.Lingering) } // until Produce has checked all
 }
 
 // Account is the one that the client is charged to.

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"varve/frontend/budget"
 	"varve/index"
 	"varve/protocol/batch"
 	"varve/storage/journal"
@@ -77,6 +78,7 @@ func (c *Client) Produce(ctx context.Context, records []Records) *Produced {
 			p.accepted, p.slots = append(p.accepted, accepted), append(p.slots, i)
 		}
 	}
+	c.account.End(budget.Lingering)
 	if p.err = c.writer.Append(ctx, p.accepted); p.err != nil {
 		p.accepted = nil
 	}

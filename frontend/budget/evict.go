@@ -29,6 +29,9 @@ const (
 // Begin starts a wait, or starts it again after a stride.
 func (a *Account) Begin(w Wait) { a.since[w].Store(a.budget.now()) }
 
+// Continue starts a wait unless it has begun.
+func (a *Account) Continue(w Wait) { a.since[w].CompareAndSwap(0, a.budget.now()) }
+
 // End ends a wait.
 func (a *Account) End(w Wait) { a.since[w].Store(0) }
 

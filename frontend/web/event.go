@@ -1,6 +1,7 @@
 package web
 
 import (
+	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
 	"strconv"
@@ -45,31 +46,51 @@ func parseID(id string) (mark string, offsets map[int32]int64, err error) {
 
 // appendRecord writes a record as JSON on one line, so that nothing in it can
 // end its event.
-func appendRecord(b []byte, partition int32, r *batch.Record) []byte {
+// Escapes can make it six times as large, so between pieces it calls spill, which
+// may send what there is and gives what to go on with.
+func appendRecord(b []byte, partition int32, r *batch.Record, spill func([]byte) []byte) []byte {
 	b = strconv.AppendInt(append(b, `{"partition":`...), int64(partition), 10)
 	b = strconv.AppendInt(append(b, `,"offset":`...), r.Offset, 10)
 	b = strconv.AppendInt(append(b, `,"timestamp_ms":`...), r.Timestamp, 10)
-	b = appendField(append(b, ','), "key", r.Key)
-	b = appendField(append(b, ','), "value", r.Value)
+	b = appendField(append(b, ','), "key", r.Key, spill)
+	b = appendField(append(b, ','), "value", r.Value, spill)
 	b = append(b, `,"headers":[`...)
 	for i, h := range r.Headers {
 		if i > 0 {
 			b = append(b, ',')
 		}
-		b = appendField(append(b, '{'), "key", []byte(h.Key))
-		b = append(appendField(append(b, ','), "value", h.Value), '}')
+		b = appendField(append(b, '{'), "key", []byte(h.Key), spill)
+		b = append(appendField(append(b, ','), "value", h.Value, spill), '}')
 	}
 	return append(b, "]}"...)
 }
 
+// pieceBytes is a multiple of three, so that base64 pads only the last piece.
+const pieceBytes = 3 << 10
+
 // appendField writes text as it is, and other bytes in base64 under another name.
-func appendField(b []byte, name string, content []byte) []byte {
-	var value any
-	if !utf8.Valid(content) {
-		name, value = name+"_base64", content
-	} else if content != nil {
-		value = string(content)
+func appendField(b []byte, name string, content []byte, spill func([]byte) []byte) []byte {
+	b = append(append(b, '"'), name...)
+	if content == nil {
+		return append(b, `":null`...)
 	}
-	encoded, _ := json.Marshal(value) // null, a string and bytes always encode
-	return append(append(append(append(b, '"'), name...), `":`...), encoded...)
+	isText := utf8.Valid(content)
+	if !isText {
+		b = append(b, "_base64"...)
+	}
+	b = append(b, `":"`...)
+	for len(content) > 0 {
+		n := min(len(content), pieceBytes)
+		if b = spill(b); isText {
+			for n < len(content) && !utf8.RuneStart(content[n]) {
+				n--
+			}
+			quoted, _ := json.Marshal(string(content[:n])) // A string always encodes.
+			b = append(b, quoted[1:len(quoted)-1]...)
+		} else {
+			b = base64.StdEncoding.AppendEncode(b, content[:n])
+		}
+		content = content[n:]
+	}
+	return append(b, '"')
 }

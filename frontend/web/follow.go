@@ -36,13 +36,14 @@ var (
 // stream is a topic on its way to a client as server-sent events.
 type stream struct {
 	*request
-	w     http.ResponseWriter
-	topic string
-	mark  string
-	all   bool              // it follows partitions that are added, too
-	at    []broker.Position // what the client has been sent ends here
-	out   []byte            // events not yet written
-	wrote time.Time
+	w      http.ResponseWriter
+	topic  string
+	mark   string
+	all    bool              // it follows partitions that are added, too
+	at     []broker.Position // what the client has been sent ends here
+	out    []byte            // events not yet written
+	wrote  time.Time
+	broken error // from a write in the middle of an event
 }
 
 func (q *request) follow(w http.ResponseWriter, r *http.Request) {
@@ -220,7 +221,7 @@ func (s *stream) send(consumed *broker.Consumed) error {
 	for i, p := range consumed.Partitions {
 		for j := range p.Records {
 			s.at[i].Offset = p.Records[j].Offset + 1
-			s.out = appendRecord(append(s.out, "data: "...), p.Partition.Number, &p.Records[j])
+			s.out = appendRecord(append(s.out, "data: "...), p.Partition.Number, &p.Records[j], s.spill)
 			// The id is last, so that a client cut off midway never has it without its record.
 			s.out = append(s.out, '\n')
 			if s.notePlace(); len(s.out) >= writeBytes {
@@ -238,7 +239,19 @@ func (s *stream) send(consumed *broker.Consumed) error {
 	return s.write()
 }
 
+// spill sends the start of a large event. The next write reports a failure.
+func (s *stream) spill(out []byte) []byte {
+	if s.out = out; len(out) >= writeBytes {
+		s.broken = s.write()
+	}
+	return s.out
+}
+
 func (s *stream) write() error {
+	if s.broken != nil {
+		s.out = s.out[:0]
+		return s.broken
+	}
 	if len(s.out) == 0 {
 		return nil
 	}

@@ -115,7 +115,7 @@ func FuzzRecordStaysOnOneLine(f *testing.F) {
 	f.Add([]byte("a\r\n\nid: 1"))
 	f.Add([]byte("\xff\x00"))
 	f.Fuzz(func(t *testing.T, value []byte) {
-		line := appendRecord(nil, 0, &batch.Record{Value: value, Headers: []batch.Header{{Key: string(value)}}})
+		line := appendRecord(nil, 0, &batch.Record{Value: value, Headers: []batch.Header{{Key: string(value)}}}, func(b []byte) []byte { return b })
 		var got struct {
 			Value  string
 			Base64 []byte `json:"value_base64"`

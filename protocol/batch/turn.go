@@ -22,8 +22,8 @@ var ErrGone = errors.New("the sender has gone")
 type Sender struct {
 	// Gone, if it closes, ends the wait for a large turn.
 	Gone <-chan struct{}
-	// Lingering, if set, is told when a wait for a large turn begins and ends.
-	Lingering func(bool)
+	// Lingering, if set, is called before each wait for a large turn.
+	Lingering func()
 	// large is set while its last batch needed a large turn. Its next one then
 	// spends no usual turn on finding that out.
 	large bool
@@ -56,8 +56,7 @@ func (s *Sender) inspect(b Batch, use func(plain []byte) error) error {
 
 func (s *Sender) takeLargeTurn() error {
 	if s.Lingering != nil {
-		s.Lingering(true)
-		defer s.Lingering(false)
+		s.Lingering()
 	}
 	select {
 	case largeTurn <- struct{}{}:

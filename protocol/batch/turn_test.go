@@ -9,11 +9,7 @@ func TestALargeSenderStaysOutOfTheUsualTurns(t *testing.T) {
 	large := Build([]Record{{Value: make([]byte, usualBytes)}}, BuildOptions{Codec: Zstd})
 	usual := Build([]Record{{Value: []byte("v")}}, BuildOptions{Codec: Zstd})
 	gone, lingered := make(chan struct{}), 0
-	sender := &Sender{Gone: gone, Lingering: func(begins bool) {
-		if begins {
-			lingered++
-		}
-	}}
+	sender := &Sender{Gone: gone, Lingering: func() { lingered++ }}
 	check := func(b Batch, want error, wantLingered int) {
 		t.Helper()
 		if _, err := ValidateWithin(b, len(b), Rules{Window: AnyTime, Sender: sender}); !errors.Is(err, want) || lingered != wantLingered {
