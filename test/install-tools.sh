@@ -3,7 +3,7 @@
 # A tool that is already there costs nothing, so make runs this every time.
 set -eu
 
-usage="usage: $0 [minio] [golangci-lint] [kcat] [haproxy] [kafka] [etcd] [docker-compose] [python-clients] [node-clients] [protoc] [govulncheck]"
+usage="usage: $0 [minio] [golangci-lint] [kcat] [haproxy] [kafka] [etcd] [docker-compose] [python-clients] [node-clients] [protoc] [govulncheck] [helm]"
 lint_version=2.12.2
 vuln_version=1.10.0
 protobuf_version=7.35.1
@@ -72,6 +72,10 @@ install() {
 	minio)
 		link_from_path minio || from_conda minio minio-server ||
 			missing minio "put a MinIO server on PATH, or install micromamba and this script fetches conda-forge's minio-server"
+		;;
+	helm)
+		link_from_path helm || from_conda helm kubernetes-helm ||
+			missing helm "put it on PATH, or install micromamba and this script fetches conda-forge's kubernetes-helm"
 		;;
 	etcd | docker-compose)
 		link_from_path "$1" || from_conda "$1" "$1" ||

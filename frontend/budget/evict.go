@@ -7,10 +7,11 @@ import (
 )
 
 const (
-	// While others wait for memory, a peer that holds some must move StrideBytes, or
-	// all that is left of a request or an answer, within Patience.
+	// StrideBytes is what a peer that holds memory must move at a time while others
+	// wait, unless less is left of its request or answer.
 	StrideBytes = 256 << 10
-	Patience    = time.Second
+	// Patience is its time for that.
+	Patience = time.Second
 
 	sweepEvery = Patience / 4
 )

@@ -26,6 +26,9 @@ func (c *conn) awaitQuota(api kmsg.Key, size int) error {
 	if api != kmsg.Produce && api != kmsg.Fetch {
 		return nil
 	}
+	if c.in.Buffered() < size {
+		c.link.ReadWithin(c.cfg.TransferTimeout) // The request has begun.
+	}
 	id, err := c.in.PeekClientID(size, index.MaxQuotaNameBytes+1) // enough to tell it from every name
 	if err != nil {
 		return err

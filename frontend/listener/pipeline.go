@@ -43,7 +43,7 @@ func (c *Conn) Admit(h *Hold, size int) error {
 
 // Release gives back all that h holds.
 func (c *Conn) Release(h *Hold) {
-	h.Hold.Release()
+	h.Release()
 	if h.windowBytes > 0 {
 		c.pipeline.window.Release(h.windowBytes)
 	}
