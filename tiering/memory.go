@@ -2,12 +2,14 @@ package tiering
 
 import (
 	"container/list"
+	"io"
 	"slices"
 	"sync"
 	"time"
 
 	"varve/index"
 	"varve/protocol/buffer"
+	"varve/storage/objstore"
 	"varve/storage/segment"
 )
 
@@ -164,6 +166,15 @@ func (m *memory) keep(id segment.ID, object []byte) {
 	}
 }
 
+// keepCopy holds a whole segment whose bytes are only lent.
+func (m *memory) keepCopy(id segment.ID, body objstore.Body) {
+	if s, _ := m.admit(&m.hot, 1, id, 0, body.Size(), 0); s != nil {
+		data := buffer.Get(int(body.Size()))
+		_, err := io.ReadFull(body.Reader(), data)
+		m.settle(s, data, err)
+	}
+}
+
 // makeRoom evicts until a pool is down to limit. An empty pool has room for
 // anything, so that one large batch is never stuck.
 func (m *memory) makeRoom(p *pool, limit int64) bool {
@@ -235,7 +246,7 @@ func (m *memory) expire() {
 			element = element.Next()
 			age := time.Since(s.used)
 			failed := s.err != nil && age >= failureMemory || len(s.flaws) > 0 && time.Since(s.flaws[0].found) >= failureMemory
-			if failed || p == &m.cold && !s.loading() && age > idleAfter {
+			if failed || s.pooled && age > idleAfter {
 				m.evict(s)
 			}
 		}

@@ -116,6 +116,7 @@ func (s *sealer) sealDue(ctx context.Context) time.Duration {
 		} else if d == nil {
 			return 0
 		}
+		d.arrange()
 		if s.unsubmitted = append(s.unsubmitted, d); !s.fitsInline(d, usage) {
 			s.upload(ctx, d)
 		}
@@ -176,10 +177,14 @@ func (t *Tiers) store(ctx context.Context, id segment.ID, header []byte, batches
 	body := objstore.SummedBody(segment.Seal(id, header, batches...), append([][]byte{header}, batches...)...)
 	if bucket := t.cfg.Bucket; bucket.KeepsFiles() {
 		err := bucket.Put(ctx, id.Key(), body)
-		if err == nil {
-			t.disk.borrow(id, uncommitted, body.Size(), bucket)
+		if err != nil {
+			return err
 		}
-		return err
+		t.disk.borrow(id, uncommitted, body.Size(), bucket)
+		if id.Kind == segment.Uploaded && t.index.Watched() { // the file is in no page cache
+			t.memory.keepCopy(id, body)
+		}
+		return nil
 	}
 	var caching sync.WaitGroup
 	defer caching.Wait()

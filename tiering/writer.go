@@ -3,6 +3,7 @@ package tiering
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
@@ -38,8 +39,9 @@ type Writer struct {
 // refers to the batches where they were received rather than copy them: the
 // producer waits for the answer anyway, and a failing disk cannot hold it up.
 type draft struct {
-	batches [][]byte
-	commit  index.Commit
+	appends []*Append
+	batches [][]byte     // set by arrange
+	commit  index.Commit // likewise
 	size    int64
 	room    int64 // held in Writer.room
 
@@ -48,6 +50,17 @@ type draft struct {
 
 	done   chan struct{} // closed once result is set, or left nil for ever
 	result *index.Placements
+}
+
+// arrange lays a sealed segment out by partition, each in its order of arrival.
+// That moves no bytes, and makes one extent of a partition's batches: a busy
+// topic's segments are then often not worth merging.
+func (d *draft) arrange() {
+	slices.SortStableFunc(d.appends, func(a, b *Append) int { return a.Partition.Compare(b.Partition) })
+	d.batches, d.commit.Batches = make([][]byte, len(d.appends)), make([]index.Batch, len(d.appends))
+	for i, a := range d.appends {
+		a.slot, d.batches[i], d.commit.Batches[i] = i, a.Batch, index.Describe(a.Partition, a.Batch, a.Mode, a.Seen)
+	}
 }
 
 // Append is one batch to be stored.
@@ -118,11 +131,9 @@ func (w *Writer) Append(ctx context.Context, appends []Append) error {
 		}
 		a := &appends[i]
 		d = w.active
-		a.draft, a.slot = d, len(d.batches)
-		d.batches = append(d.batches, a.Batch)
-		d.commit.Batches = append(d.commit.Batches, index.Describe(a.Partition, a.Batch, a.Mode, a.Seen))
+		a.draft, d.appends = d, append(d.appends, a)
 		d.size += int64(len(a.Batch))
-		if d.size >= w.tiers.cfg.SegmentSize || len(d.batches) == maxSegmentBatches {
+		if d.size >= w.tiers.cfg.SegmentSize || len(d.appends) == maxSegmentBatches {
 			w.full, w.active = append(w.full, d), nil
 		}
 	}
@@ -153,7 +164,7 @@ func (w *Writer) seal(early bool) (d *draft, more bool) {
 
 // finish answers a segment's producers; a nil result gives it up.
 func (w *Writer) finish(d *draft, result *index.Placements) {
-	d.result, d.batches, d.commit = result, nil, index.Commit{}
+	d.result, d.appends, d.batches, d.commit = result, nil, nil, index.Commit{}
 	close(d.done)
 	w.room.Release(d.room)
 }

@@ -24,7 +24,7 @@ type Kind uint8
 const (
 	// Inline is a journal entry that carries batches.
 	Inline Kind = iota
-	// Uploaded is a sealed active segment: all partitions, in order of arrival.
+	// Uploaded is a sealed active segment: batches of any partitions, as they were produced.
 	Uploaded
 	// Archive is written by a merge, sorted by partition.
 	Archive

@@ -163,7 +163,7 @@ func (d *Driver) fill(name string, body objstore.Body) error {
 	if err != nil {
 		return err
 	}
-	if err = body.WriteToFile(f); err == nil {
+	if err = writeContent(f, body); err == nil {
 		err = d.sync(f)
 	}
 	return errors.Join(err, f.Close())
