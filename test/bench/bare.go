@@ -68,7 +68,7 @@ func (s *session) bareRound(round int) (bareRates, error) {
 	var rates bareRates
 	var err error
 	cpuBefore := ownCPU()
-	rates.upload, err = timeAll(func(key string) error { return s.barePut(key, s.payloads[:bareObjectSize]) })
+	rates.upload, err = timeAll(func(key string) error { return s.barePut(key, s.payloads.Bytes[:bareObjectSize]) })
 	if err != nil {
 		return rates, err
 	}
@@ -103,7 +103,7 @@ func (s *session) smallPutTime() (float64, error) {
 	times := make([]time.Duration, 300)
 	for i := range times {
 		began := time.Now()
-		if err := s.barePut(fmt.Sprintf("bare/small-%d", i), s.payloads.at(i)); err != nil {
+		if err := s.barePut(fmt.Sprintf("bare/small-%d", i), s.payloads.At(i)); err != nil {
 			return 0, err
 		}
 		times[i] = time.Since(began)

@@ -74,15 +74,15 @@ func produceCommand(s *session) error {
 	}
 	library := func() (time.Duration, error) {
 		began := time.Now()
-		p, err := s.openProducer(mainTopic)
+		p, err := s.load(mainTopic).Producer(s.ctx)
 		if err != nil {
 			return 0, err
 		}
-		defer p.client.Close()
+		defer p.Close()
 		for i := range records {
-			p.send(new(kgo.Record), i, p.note)
+			p.Send(new(kgo.Record), i, p.Note)
 		}
-		err = p.flush()
+		err = p.Finish()
 		return time.Since(began), err
 	}
 	err := s.compare("produce", records, library, func() (time.Duration, error) {
@@ -100,14 +100,15 @@ func produceCommand(s *session) error {
 
 // writeLines writes the payloads a line each, with their own line endings masked.
 func (s *session) writeLines(path string, records int) error {
-	masked := payloads(bytes.ReplaceAll(bytes.ReplaceAll(s.payloads, []byte("\n"), []byte("n")), []byte("\r"), []byte("r")))
+	masked := s.payloads
+	masked.Bytes = bytes.ReplaceAll(bytes.ReplaceAll(masked.Bytes, []byte("\n"), []byte("n")), []byte("\r"), []byte("r"))
 	file, err := os.Create(path)
 	if err != nil {
 		return err
 	}
 	w := bufio.NewWriterSize(file, mib)
 	for i := range records {
-		_, _ = w.Write(masked.at(i)) // Flush reports it
+		_, _ = w.Write(masked.At(i)) // Flush reports it
 		_ = w.WriteByte('\n')
 	}
 	return errors.Join(w.Flush(), file.Sync(), file.Close())

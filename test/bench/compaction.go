@@ -26,7 +26,7 @@ func (l keyedLoad) records() int { return l.keys + l.keys/10 }
 
 func (keyedLoad) keyAt(offset int) uint64 { return uint64(offset - (offset+1)/11) }
 
-func (l keyedLoad) valueAt(offset int) []byte { return l.payloads.at(offset)[:keyedValueSize] }
+func (l keyedLoad) valueAt(offset int) []byte { return l.payloads.At(offset)[:keyedValueSize] }
 
 // compaction times two sizes, each in a new process with an empty disk.
 func compaction(s *session) error {
@@ -63,15 +63,15 @@ func (l keyedLoad) fill() error {
 	if err := l.createTopic(l.topic); err != nil {
 		return err
 	}
-	p, err := l.openProducer(l.topic)
+	p, err := l.load(l.topic).Producer(l.ctx)
 	if err != nil {
 		return err
 	}
-	defer p.client.Close()
+	defer p.Close()
 	for i := range l.records() {
-		p.client.Produce(l.ctx, &kgo.Record{Key: binary.BigEndian.AppendUint64(nil, l.keyAt(i)), Value: l.valueAt(i)}, p.note)
+		p.Produce(l.ctx, &kgo.Record{Key: binary.BigEndian.AppendUint64(nil, l.keyAt(i)), Value: l.valueAt(i)}, p.Note)
 	}
-	if err := p.flush(); err != nil {
+	if err := p.Finish(); err != nil {
 		return err
 	}
 	return l.broker.AwaitMerged(l.ctx)

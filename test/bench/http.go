@@ -40,7 +40,7 @@ func (s *session) httpCalls(name string, share target, options ...connect.Client
 func (s *session) publishOverHTTP(c apiconnect.VarveClient, first, count int) error {
 	request := &api.PublishRequest{Topic: mainTopic, Records: make([]*api.NewRecord, count)}
 	for i := range count {
-		request.Records[i] = &api.NewRecord{Partition: new(int32(first+i) % s.partitions), Value: s.payloads.at(first + i)}
+		request.Records[i] = &api.NewRecord{Partition: new(int32(first+i) % s.partitions), Value: s.payloads.At(first + i)}
 	}
 	published, err := c.Publish(s.ctx, request)
 	for i, r := range published.GetReceipts() {

@@ -1,5 +1,6 @@
 // Command bench measures the varve binary on MinIO and on simulated S3, beside a
 // bare upload and download in the same run, and prints each figure with its target.
+// The scenarios named kafka/ set it on a directory bucket against Apache Kafka.
 // It needs Linux. Run it with `make bench`, on a machine that is otherwise idle.
 package main
 
@@ -11,18 +12,25 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
+	"varve/cmd/varve/workload"
 	"varve/test/rig"
 )
+
+const publishedResults = "docs/bench/results.json"
 
 type scenario struct {
 	name       string
 	partitions int32
 	run        func(*session) error
 }
+
+// compares tells the cases of the comparison with Kafka, which mostly need no MinIO.
+func (s scenario) compares() bool { return strings.HasPrefix(s.name, "kafka/") }
 
 var scenarios = []scenario{
 	{"bare", 0, reportBare},
@@ -51,7 +59,7 @@ var scenarios = []scenario{
 	{"acls", 256, aclCost},
 	{"compaction", 1, compaction},
 	{"tls", 16, overTLS},
-	{"quota", 1, underQuota},
+	{"quota", 16, underQuota},
 	{"cli/produce", 16, produceCommand},
 	{"cli/consume", 16, consumeCommand},
 	{"cli/replay", 16, replayCommand},
@@ -78,9 +86,13 @@ type bench struct {
 	flags       []string
 	profileDir  string
 	profileTime time.Duration
+	systems     []string
+	runs        int
+	resultsPath string
 
 	binary   string
-	payloads payloads
+	payloads workload.Payloads
+	kafka    *kafkaNode // started by the first case that needs it
 	bare     *bareRates // measured by the first scenario that needs it
 }
 
@@ -89,13 +101,16 @@ func main() {
 	pattern := flag.String("run", ".", "run the scenarios that match this `regexp`")
 	flags := flag.String("flags", "", "more flags for varve serve")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply sizes and durations; targets are meant for 1")
-	flag.Uint64Var(&b.seed, "seed", 1, "seed of the simulated delays")
+	flag.Uint64Var(&b.seed, "seed", 1, "seed of the payloads and the simulated delays")
 	flag.StringVar(&b.profileDir, "profile", "", "write a CPU profile of the broker for each scenario to this `directory`")
 	flag.DurationVar(&b.profileTime, "profile-time", 3*time.Second, "length of each profile, from the start of the load")
+	systems := flag.String("systems", "varve,fsync,defaults", "what the kafka/ scenarios run: varve, and Kafka with fsync or with its defaults")
+	flag.IntVar(&b.runs, "runs", 3, "runs of each kafka/ scenario, after one to warm up")
+	flag.StringVar(&b.resultsPath, "results", "", "update the rows of the kafka/ scenarios that run in this `file` (default: "+publishedResults+", unless a flag changes the method)")
 	flag.Parse()
 	b.flags = strings.Fields(*flags)
 
-	if err := b.run(*pattern); err != nil {
+	if err := b.run(*pattern, *systems); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
@@ -108,7 +123,7 @@ func choose(pattern string) ([]scenario, error) {
 	}
 	var chosen []scenario
 	var names []string
-	for _, s := range scenarios {
+	for _, s := range slices.Concat(scenarios, comparisons) {
 		names = append(names, s.name)
 		if wanted.MatchString(s.name) {
 			chosen = append(chosen, s)
@@ -120,13 +135,22 @@ func choose(pattern string) ([]scenario, error) {
 	return chosen, nil
 }
 
-func (b *bench) run(pattern string) error {
+func (b *bench) run(pattern, systems string) error {
 	chosen, err := choose(pattern)
 	if err != nil {
 		return err
 	}
 	if b.scale < 0.01 || b.scale > 10 {
 		return fmt.Errorf("-scale is %v, want 0.01 to 10", b.scale)
+	}
+	if b.runs < 1 || b.runs > 5 {
+		return fmt.Errorf("-runs is %d, want 1 to 5", b.runs)
+	}
+	if b.systems, err = parseSystems(systems); err != nil {
+		return err
+	}
+	if b.resultsPath == "" && len(b.systems) == 3 && b.runs >= 3 && b.scale == 1 && len(b.flags) == 0 && b.profileDir == "" {
+		b.resultsPath = publishedResults
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -139,7 +163,8 @@ func (b *bench) run(pattern string) error {
 	if b.binary, err = rig.Build(dir); err != nil {
 		return err
 	}
-	b.payloads = newPayloads()
+	b.payloads = workload.Random(b.seed, recordSize)
+	defer b.closeKafka() //nolint:errcheck // only a temporary directory is at stake
 
 	printHeader(b.scale)
 	var failures []error

@@ -104,7 +104,7 @@ func (s *session) publish(first, next int) error {
 	for ; first < next; first += recordsPerCall {
 		request.Records = request.Records[:min(recordsPerCall, next-first)]
 		for i, r := range request.Records {
-			*r.Partition, r.Value = int32(first+i)%s.partitions, s.payloads.at(first+i)
+			*r.Partition, r.Value = int32(first+i)%s.partitions, s.payloads.At(first+i)
 		}
 		pending, err := c.Send(s.ctx, &api.Call{Request: &api.Call_Publish{Publish: request}})
 		if err != nil {
@@ -114,7 +114,7 @@ func (s *session) publish(first, next int) error {
 		waiting.Go(func() error {
 			answer, err := pending.Wait(s.ctx)
 			for i, r := range answer.GetPublish().GetReceipts() {
-				s.sent[mainTopic].add(&kgo.Record{Partition: r.GetPartition(), Offset: r.GetOffset(), Value: s.payloads.at(start + i)})
+				s.sent[mainTopic].add(&kgo.Record{Partition: r.GetPartition(), Offset: r.GetOffset(), Value: s.payloads.At(start + i)})
 			}
 			return err
 		})
@@ -163,7 +163,7 @@ func nativePipelined(s *session) error {
 	defer conn.Close()
 	var frames []byte
 	for i := range count {
-		frames = native.Frame{Type: native.Produce, Topic: []byte(mainTopic), Payload: s.payloads.at(i)}.Append(frames)
+		frames = native.Frame{Type: native.Produce, Topic: []byte(mainTopic), Payload: s.payloads.At(i)}.Append(frames)
 	}
 	before, err := s.broker.Metric("varve_journal_position")
 	if err != nil {
@@ -179,7 +179,7 @@ func nativePipelined(s *session) error {
 		if _, err := io.ReadFull(conn, got); err != nil || !bytes.Equal(got, want) {
 			return errors.Join(fmt.Errorf("produce %d was answered %x", i, got), err)
 		}
-		s.sent[mainTopic].add(&kgo.Record{Offset: int64(i), Value: s.payloads.at(i)})
+		s.sent[mainTopic].add(&kgo.Record{Offset: int64(i), Value: s.payloads.At(i)})
 	}
 	took := time.Since(began)
 	after, err := s.broker.Metric("varve_journal_position")

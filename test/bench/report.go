@@ -3,8 +3,9 @@ package main
 import (
 	"fmt"
 	"runtime"
-	"slices"
 	"time"
+
+	"varve/cmd/varve/workload"
 )
 
 const (
@@ -52,6 +53,5 @@ func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
 
 // percentile sorts times, which must not be empty, and gives one in milliseconds.
 func percentile(times []time.Duration, percent int) float64 {
-	slices.Sort(times)
-	return milliseconds(times[len(times)*percent/100])
+	return milliseconds(workload.Percentile(times, percent))
 }

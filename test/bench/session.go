@@ -42,27 +42,44 @@ func (b *bench) play(ctx context.Context, sc scenario) (err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("%w%s", err, s.rig.Logs())
+			if b.kafka != nil { // it may hold what the case left
+				err = errors.Join(fmt.Errorf("%w%s", err, b.kafka.rig.Logs()), b.closeKafka())
+			}
+		}
+		if s.proxy != nil {
+			s.proxy.Close()
 		}
 		err = errors.Join(err, s.rig.Close())
 	}()
+	if !sc.compares() {
+		if err := s.startStore(); err != nil {
+			return err
+		}
+	}
+	return errors.Join(sc.run(s), s.profiler.Wait())
+}
+
+// startStore starts MinIO, and the proxy that makes it as slow as S3.
+func (s *session) startStore() (err error) {
 	if s.minio, err = s.rig.StartMinIO(); err != nil {
 		return err
 	}
-	if s.bucket, err = s.minio.MakeBucket(ctx); err != nil {
+	if s.bucket, err = s.minio.MakeBucket(s.ctx); err != nil {
 		return err
 	}
-	if s.proxy, err = slowstore.Start(s.minio.Addr, slowstore.S3, b.seed); err != nil {
-		return err
-	}
-	defer s.proxy.Close()
-	return errors.Join(sc.run(s), s.profiler.Wait())
+	s.proxy, err = slowstore.Start(s.minio.Addr, slowstore.S3, s.seed)
+	return err
 }
 
 // simulatedS3 is the session's bucket, behind S3's delays.
 func (s *session) simulatedS3() rig.Bucket { return s.bucket.Via(s.proxy.Addr()) }
 
 // serve starts a broker with an empty disk, in place of any earlier one.
-func (s *session) serve(bucket rig.Bucket, flags ...string) (err error) {
+func (s *session) serve(bucket rig.Bucket, flags ...string) error {
+	return s.serveURL(bucket.URL("s3"), flags...)
+}
+
+func (s *session) serveURL(bucket string, flags ...string) (err error) {
 	if s.broker != nil {
 		if err := errors.Join(s.profiler.Wait(), s.broker.Stop(), s.broker.Wipe()); err != nil {
 			return err
@@ -71,7 +88,7 @@ func (s *session) serve(bucket rig.Bucket, flags ...string) (err error) {
 	if s.profileDir != "" {
 		flags = append(flags, "--pprof")
 	}
-	if s.broker, err = s.rig.NewFrontend(bucket.URL("s3"), slices.Concat(flags, s.flags)...); err != nil {
+	if s.broker, err = s.rig.NewFrontend(bucket, slices.Concat(flags, s.flags)...); err != nil {
 		return err
 	}
 	return s.broker.Start()
@@ -79,7 +96,7 @@ func (s *session) serve(bucket rig.Bucket, flags ...string) (err error) {
 
 // startKafka starts the reference with the JVM flags of Kafka's own start script.
 func (s *session) startKafka(settings ...string) (*rig.Reference, error) {
-	return s.rig.StartReference(settings, []string{"KAFKA_JVM_OPTS=-Xms1g -Xmx1g -XX:+UseG1GC -XX:MaxGCPauseMillis=20"})
+	return s.rig.StartReference(settings, []string{kafkaJVM})
 }
 
 // serveTopic is serve, and then makes the scenario's topic.

@@ -32,7 +32,7 @@ func (s *session) fillTransaction(client *kgo.Client) error {
 	}
 	records := make([]*kgo.Record, s.partitions)
 	for i := range records {
-		records[i] = &kgo.Record{Partition: int32(i), Value: s.payloads.at(i)}
+		records[i] = &kgo.Record{Partition: int32(i), Value: s.payloads.At(i)}
 	}
 	return client.ProduceSync(s.ctx, records...).FirstErr()
 }

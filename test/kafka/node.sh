@@ -32,5 +32,6 @@ log.cleaner.dedupe.buffer.size=8388608
 END
 printf '%s\n' "$@" >>"$settings"
 
-"$kafka" storage format --ignore-formatted --cluster-id cmVmZXJlbmNlLWthZmthLQ --config "$settings"
+[ -e "$dir/logs/meta.properties" ] ||
+	"$kafka" storage format --ignore-formatted --cluster-id cmVmZXJlbmNlLWthZmthLQ --config "$settings"
 exec "$kafka" server-start "$settings"

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -15,6 +16,11 @@ type Usage struct {
 
 // Usage reads the running process's figures from /proc, so it needs Linux.
 func (p *Process) Usage() (Usage, error) { return UsageOf(p.cmd.Process.Pid) }
+
+// ForgetPeak makes the present resident memory the peak.
+func (p *Process) ForgetPeak() error {
+	return os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", p.cmd.Process.Pid), []byte("5"), 0)
+}
 
 // UsageOf is Usage for any process.
 func UsageOf(pid int) (Usage, error) {
