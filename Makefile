@@ -1,4 +1,4 @@
-# Only Go is needed for run, build, test, race and fuzz. The other targets
+# Only Go is needed for run, build, install, dist, test, race and fuzz. The other targets
 # install their tools under .tools/, or say what is missing.
 
 BENCH    ?= .
@@ -6,13 +6,17 @@ FUZZTIME ?= 10s
 DURATION ?= 30m
 SEED     ?= 0
 
+VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST      ?= dist
+
 # The end-to-end tests that CI has time for. `make e2e` runs them all.
 E2E_CI_CLUSTER := Cluster(Outlives|TakesBack|ServesOn|Replaces|Refuses|Rolls|Shows|Learns)
 E2E_CI := Kcat|Balanced|Contract|Compose|Startup|Sigterm|Kills|SecondFrontend|Outage|Idle|$(E2E_CI_CLUSTER)
 # Most of them mostly wait, so more run at once than a small machine has cores.
 E2E := go test -tags e2e -count=1 -parallel 6 -timeout 30m
 
-.PHONY: run cluster build generate test race lint vulncheck e2e e2e-ci e2e-tools soak bench fuzz clean
+.PHONY: run cluster build install dist generate test race lint vulncheck e2e e2e-ci e2e-tools soak bench fuzz clean
 
 run: build
 	bin/varve serve
@@ -23,6 +27,14 @@ cluster: build
 
 build:
 	go build -o bin/varve ./cmd/varve
+
+# To GOBIN, which by default is ~/go/bin.
+install:
+	CGO_ENABLED=0 go install -trimpath -ldflags '-X main.release=$(VERSION)' ./cmd/varve
+	@echo "installed $$(go list -f '{{.Target}}' ./cmd/varve)"
+
+dist:
+	go run ./deploy/dist -version '$(VERSION)' -out '$(DIST)' $(PLATFORMS)
 
 # After changing varve.proto. go.mod pins the plugins.
 generate:
@@ -48,7 +60,7 @@ vulncheck:
 	.tools/bin/govulncheck $(VULNFLAGS) ./...
 
 e2e: e2e-tools
-	@test/install-tools.sh kafka python-clients node-clients
+	@test/install-tools.sh kafka python-clients node-clients helm promtool
 	$(E2E) ./test/e2e/...
 
 e2e-ci: e2e-tools
@@ -62,8 +74,9 @@ soak: e2e-tools
 	cd test/e2e && $(E2E) -timeout 0 -v -run '^TestSoak$$' -soak $(DURATION) -seed $(SEED)
 
 bench:
-	@test/install-tools.sh minio haproxy etcd kafka
+	@test/install-tools.sh minio haproxy etcd kafka python-clients
 	go run ./test/bench -run '$(BENCH)' $(BENCHFLAGS)
+	go run ./test/bench/draw
 	go test -p 1 -run '^$$' -bench '$(BENCH)' ./index ./frontend/node
 
 # go test fuzzes one target of one package at a time.
@@ -77,4 +90,4 @@ fuzz:
 	done
 
 clean:
-	rm -rf bin .tools
+	rm -rf bin dist .tools

@@ -47,6 +47,7 @@ type driver struct {
 	orders     io.WriteCloser
 	answers    *bufio.Reader
 	complaints bytes.Buffer
+	warm       bool
 }
 
 func (s *session) drive(l *library) (*driver, error) {
@@ -88,6 +89,9 @@ func (d *driver) flood(y *system, f workload.Flood, tuned bool) (workload.Transf
 			f.Options = franzGoTuning
 		}
 		return y.topic.Flood(d.ctx, f)
+	}
+	if d.library == java && !d.warm { // the first flood is a warm-up, and a JVM needs a longer one
+		f.Length, d.warm = max(f.Length, d.scaled(4*time.Second)), true
 	}
 	order := fmt.Sprintf("%s %s %d %d", y.KafkaAddr, y.topic.Name, f.Records, f.Length.Milliseconds())
 	if tuned {

@@ -29,7 +29,7 @@ type Config struct {
 // Commands gives the top-level commands.
 func Commands(cfg Config) []*cobra.Command {
 	return []*cobra.Command{
-		newTopicCommand(), newProduceCommand(), newConsumeCommand(), newGroupCommand(), newACLCommand(), newQuotaCommand(), newClusterCommand(), newUserCommand(), newReplayCommand(cfg),
+		newTopicCommand(), newProduceCommand(), newConsumeCommand(), newGroupCommand(), newACLCommand(), newQuotaCommand(), newClusterCommand(), newUserCommand(), newReplayCommand(cfg), newBenchCommand(),
 	}
 }
 

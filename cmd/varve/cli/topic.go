@@ -26,6 +26,19 @@ func dryRunFlag(cmd *cobra.Command, letter string) *bool {
 	return cmd.Flags().BoolP("dry-run", letter, false, "show what would happen, and change nothing")
 }
 
+// topicSettingPairs reads the values of --topic-config.
+func topicSettingPairs(pairs []string) (map[string]*string, error) {
+	settings := map[string]*string{}
+	for _, pair := range pairs {
+		name, value, err := cutPair("topic-config", pair)
+		if err != nil {
+			return nil, err
+		}
+		settings[name] = &value
+	}
+	return settings, nil
+}
+
 func newTopicCreate() *cobra.Command {
 	cmd := page{"create TOPIC...", "Create topics.", `varve topic create orders -p 6
 varve topic create clicks views -c retention.ms=7d
@@ -36,13 +49,9 @@ varve topic create users -c cleanup.policy=compact --if-not-exists`}.command(cob
 	mayExist := cmd.Flags().Bool("if-not-exists", false, "succeed if a topic already exists, and leave it as it is")
 	dryRun := dryRunFlag(cmd, "d")
 	runs(cmd, func(s *session, topics []string) error {
-		settings := map[string]*string{}
-		for _, pair := range *pairs {
-			name, value, err := cutPair("topic-config", pair)
-			if err != nil {
-				return err
-			}
-			settings[name] = &value
+		settings, err := topicSettingPairs(*pairs)
+		if err != nil {
+			return err
 		}
 		create := s.admin.CreateTopics
 		if *dryRun {
