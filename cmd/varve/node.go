@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"varve/frontend/node"
 	"varve/storage/objstore"
@@ -35,12 +36,16 @@ func (p *process) runNode(ctx context.Context) (err error) {
 
 // openStores gives cfg the stores at two URLs, of which the journal's may be empty.
 func openStores(ctx context.Context, cfg *node.Config, bucketURL, journalURL string, options objstore.Options) (closeAll func() error, err error) {
+	same, err := locate.Same(journalURL, bucketURL)
+	if err != nil {
+		return nil, fmt.Errorf("--bucket and --journal: %w; leave out --journal, or give it a prefix of its own", err)
+	}
 	options.Name = "bucket"
 	if cfg.Bucket, err = locate.Open(ctx, bucketURL, options); err != nil {
 		return nil, err
 	}
 	opened := closers{cfg.Bucket.Close}
-	if journalURL != "" && !locate.Same(journalURL, bucketURL) {
+	if journalURL != "" && !same {
 		options.Name = "journal"
 		if cfg.Journal, err = locate.Open(ctx, journalURL, options); err != nil {
 			return nil, errors.Join(err, opened.close())

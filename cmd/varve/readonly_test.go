@@ -115,6 +115,7 @@ func TestAPrivateFrontendSaysWhatIsWrongWithItsStores(t *testing.T) {
 		{t.TempDir(), "", "missing, empty or unreadable"},
 		{root, "", "there is no cluster in file://" + root},
 		{bucket, "", "pass --journal (it was created with file://" + journal},
+		{"minio://127.0.0.1:1/logs", "minio://127.0.0.1:1/logs/?sse=s3", "the same place, but differ in their encryption"},
 		{bucket, root, "is not the journal of the cluster"},
 	} {
 		if _, _, err := openReadOnly(t.Context(), test.bucket, test.journal, zap.NewNop()); err == nil || !strings.Contains(err.Error(), test.want) {

@@ -69,11 +69,26 @@ func Open(ctx context.Context, rawURL string, o objstore.Options) (*objstore.Sto
 	return objstore.New(driver, o), nil
 }
 
-// Same reports whether two URLs are spellings of one place.
-func Same(a, b string) bool {
+// Same reports whether two URLs are spellings of one directory, or one prefix of a
+// bucket. It is an error if they are, and differ in how to use it. Open reports a bad URL.
+func Same(a, b string) (bool, error) {
 	first, firstErr := parse(a)
 	second, secondErr := parse(b)
-	return firstErr == nil && secondErr == nil && first.String() == second.String()
+	if firstErr != nil || secondErr != nil || first.place() != second.place() || first.scheme == "etcd" {
+		return false, nil //nolint:nilerr // as said above
+	}
+	var differing string
+	switch {
+	case first.Encryption != second.Encryption:
+		differing = "encryption (sse, sse-kms-key-id)"
+	case first.Region != second.Region:
+		differing = "region"
+	case first.scheme != second.scheme:
+		differing = "scheme"
+	default:
+		return true, nil
+	}
+	return true, fmt.Errorf("they are the same place, but differ in their %s", differing)
 }
 
 // A target is a parsed URL.
@@ -82,6 +97,11 @@ type target struct {
 	path   string // for file
 	etcd   etcd.Location
 	s3http.Location
+}
+
+// place is where a directory's or a bucket's objects are, whatever the driver.
+func (t target) place() [4]string {
+	return [...]string{t.path, strings.ToLower(t.Endpoint), t.Bucket, t.Prefix}
 }
 
 func (t target) open(ctx context.Context, o objstore.Options) (objstore.Driver, error) {

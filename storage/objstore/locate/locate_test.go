@@ -1,6 +1,7 @@
 package locate
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -22,6 +23,25 @@ func TestSpellingsOfOneURLAgree(t *testing.T) {
 	for raw, want := range spellings {
 		if got, err := parse(raw); err != nil || got.String() != want {
 			t.Errorf("%q gave %v, %v; want %s", raw, got, err, want)
+		}
+	}
+}
+
+func TestOnePlaceIsNotUsedInTwoWays(t *testing.T) {
+	const bucket = "s3://logs/a?endpoint=http://h:9000&sse=kms"
+	for other, want := range map[string]string{
+		"S3://logs/a/?SSE=aws:kms&endpoint=http://H:9000/": "true <nil>",
+		"s3://logs/b?endpoint=http://h:9000":               "false <nil>",
+		"s3://logs/a":                                      "false <nil>",
+		"etcd://h:9000/logs/a":                             "false <nil>",
+		"":                                                 "false <nil>",
+		"s3://logs/a?endpoint=http://h:9000":               "their encryption",
+		bucket + "&sse-kms-key-id=k":                       "their encryption",
+		bucket + "&region=eu-west-1":                       "their region",
+		"minio://h:9000/logs/a?tls=false&sse=kms":          "their scheme",
+	} {
+		if got := fmt.Sprint(Same(other, bucket)); !strings.Contains(got, want) {
+			t.Errorf("%q gave %q, want %q", other, got, want)
 		}
 	}
 }
