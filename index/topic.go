@@ -27,6 +27,11 @@ type Topic struct {
 	Policy     Policy    // derived from Settings
 }
 
+// PlanTopic gives a topic as CreateTopic would make it, but for its ID.
+func PlanTopic(uuid [16]byte, name string, partitions int32, settings []Setting) *Topic {
+	return &Topic{UUID: uuid, Name: name, Partitions: partitions, Settings: settings, Policy: policyOf(settings)}
+}
+
 // Code implements codec.Value.
 func (t *Topic) Code(c *codec.Codec) {
 	t.ID.Code(c)

@@ -78,9 +78,6 @@ func (c *Client) topicFor(ctx context.Context, name string, records []NewRecord)
 	if err != nil {
 		return TopicResult{}, err
 	}
-	if found[0].Err == nil { // One that was just made is only the plan for it, with no policy.
-		found[0].Topic, found[0].Err = c.findTopic(index.OpWrite, TopicRef{Name: name})
-	}
 	return found[0], nil
 }
 

@@ -99,7 +99,13 @@ func (c *Client) createTopics(ctx context.Context, specs []TopicSpec, dryRun boo
 	for i, spec := range specs {
 		results[i].Topic, results[i].Err = c.planTopic(spec)
 	}
-	return results, c.commitEach(ctx, results, dryRun, func(t *index.Topic) index.Command[*index.Outcome] { return &index.CreateTopic{Topic: *t} })
+	err := c.commitEach(ctx, results, dryRun, func(t *index.Topic) index.Command[*index.Outcome] { return &index.CreateTopic{Topic: *t} })
+	for i, planned := range results {
+		if planned.Err == nil { // The plan stands in for a topic that was never made, or is already deleted.
+			results[i].Topic = cmp.Or(c.index.TopicByUUID(planned.Topic.UUID), planned.Topic)
+		}
+	}
+	return results, err
 }
 
 func (c *Client) planTopic(spec TopicSpec) (*index.Topic, error) {
@@ -119,7 +125,7 @@ func (c *Client) planTopic(spec TopicSpec) (*index.Topic, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &index.Topic{UUID: newUUID(), Name: spec.Name, Partitions: spec.Partitions, Settings: settings}, nil
+	return index.PlanTopic(newUUID(), spec.Name, spec.Partitions, settings), nil
 }
 
 func checkTopicName(name string) error {
