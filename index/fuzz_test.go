@@ -42,6 +42,7 @@ func FuzzApply(f *testing.F) {
 	}
 	f.Add(Encode(&ChangeACLs{ACLs: numberedACLs(3, "t")}), uint32(0))
 	f.Add(Encode(setPassword("a", SHA256)), uint32(0))
+	f.Add(Encode(&AlterQuota{Entity{User: Selector{Named, "a"}}, Rates{1, NoRate}}), uint32(0))
 	f.Add(Encode(new(ExpireTransactions)), uint32(0))
 	must(f, m.save())
 	saved := m.state.db
@@ -72,6 +73,7 @@ func FuzzSnapshot(f *testing.F) {
 // FuzzRow seals its input, since a checksum would hide the decoders behind it.
 func FuzzRow(f *testing.F) {
 	m, _ := busyModel(f)
+	m.enter(by(self, setPassword("a", SHA256)), by(self, &ChangeACLs{ACLs: numberedACLs(1, "t")}), by(self, &AlterQuota{Entity{User: Selector{Reach: Each}}, Rates{1}}))
 	seen := map[byte]bool{}
 	for _, r := range m.state.capture().changes {
 		if r.value != nil && !seen[r.key[0]] {
