@@ -58,16 +58,18 @@ type disk struct {
 }
 
 type cachedFile struct {
-	*os.File
+	objstore.File
+	// A file with no path is borrowed: the bucket's own, never written over or removed.
+	path  string
 	id    segment.ID
 	size  int64
 	worth worth
 	since time.Time // of its worth
 	users int       // a file that is in use is closed by its last user
 	gone  bool      // no longer listed
-	// A borrowed file is the bucket's own, and so is never written over or removed.
-	borrowed bool
 }
+
+func (f *cachedFile) borrowed() bool { return f.path == "" }
 
 func newDisk(dir string, budget int64, log *zap.Logger) *disk {
 	return &disk{
@@ -78,15 +80,14 @@ func newDisk(dir string, budget int64, log *zap.Logger) *disk {
 
 // add caches a segment, if there is room, and reports whether it did.
 func (d *disk) add(id segment.ID, w worth, body objstore.Body) bool {
-	f := &cachedFile{id: id, worth: w, size: body.Size()}
-	return d.admit(f, func(reused *cachedFile) error {
-		return f.write(filepath.Join(d.dir, fmt.Sprintf("%s-%d", strings.ReplaceAll(id.Key(), "/", "-"), d.names.Add(1))), reused, body)
-	})
+	name := fmt.Sprintf("%s-%d", strings.ReplaceAll(id.Key(), "/", "-"), d.names.Add(1))
+	f := &cachedFile{path: filepath.Join(d.dir, name), id: id, worth: w, size: body.Size()}
+	return d.admit(f, func(reused *cachedFile) error { return f.write(reused, body) })
 }
 
 // borrow is add for a segment that is already a file, in a bucket that keeps files.
 func (d *disk) borrow(id segment.ID, w worth, size int64, bucket *objstore.Store) bool {
-	f := &cachedFile{id: id, worth: w, size: size, borrowed: true}
+	f := &cachedFile{id: id, worth: w, size: size}
 	return d.admit(f, func(reused *cachedFile) (err error) {
 		discard(reused)
 		f.File, err = bucket.OpenFile(id.Key())
@@ -126,14 +127,16 @@ func (d *disk) fail(err error) {
 
 // write fills a new file or, if it is given one, an old one. Writing over pages
 // that the kernel already holds costs a third of having it free and find them.
-func (f *cachedFile) write(path string, reused *cachedFile, body objstore.Body) (err error) {
+func (f *cachedFile) write(reused *cachedFile, body objstore.Body) error {
 	if reused != nil {
-		_, _ = reused.Close(), os.Rename(reused.Name(), path) // or else the file is new
+		_, _ = reused.Close(), os.Rename(reused.path, f.path) // or else the file is new
 	}
-	if f.File, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+	file, err := os.OpenFile(f.path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
 		return err
 	}
-	if err = errors.Join(body.WriteToFile(f.File), f.Truncate(f.size)); err != nil {
+	f.File = file
+	if err = errors.Join(body.WriteToFile(file), file.Truncate(f.size)); err != nil {
 		discard(f)
 	}
 	return err
@@ -174,7 +177,7 @@ func (d *disk) reserve(id segment.ID, size int64) (reused *cachedFile, reserved 
 		}
 		return nil, false
 	}
-	if d.bytes += size; len(evicted) > 0 && !evicted[0].borrowed {
+	if d.bytes += size; len(evicted) > 0 && !evicted[0].borrowed() {
 		reused, evicted = evicted[0], evicted[1:]
 	}
 	return reused, true
@@ -184,7 +187,7 @@ func (d *disk) reserve(id segment.ID, size int64) (reused *cachedFile, reserved 
 func (d *disk) deadLike(size int64) (best *cachedFile) {
 	distance := func(f *cachedFile) int64 { return max(f.size-size, size-f.size) }
 	for _, f := range d.order {
-		if f.worth == dead && f.users == 0 && !f.borrowed && (best == nil || distance(f) < distance(best)) {
+		if f.worth == dead && f.users == 0 && !f.borrowed() && (best == nil || distance(f) < distance(best)) {
 			best = f
 		}
 	}
@@ -221,8 +224,8 @@ func discard(files ...*cachedFile) {
 		if f == nil {
 			continue
 		}
-		if _ = f.Close(); !f.borrowed {
-			_ = os.Remove(f.Name()) // the next start removes what is left
+		if _ = f.Close(); !f.borrowed() {
+			_ = os.Remove(f.path) // the next start removes what is left
 		}
 	}
 }

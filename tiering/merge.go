@@ -187,14 +187,15 @@ func (m *merger) write(ctx context.Context, in *inputs, a archive) error {
 	}
 	object := buffer.Get(int(a.size))
 	defer buffer.Put(object)
+	var moves []move
 	for _, p := range a.pieces {
 		at := p.merged.Start
 		for _, e := range p.inputs {
-			if err := in.read(ctx, object[at:at+e.Size], e); err != nil {
-				return err
-			}
-			at += e.Size
+			moves, at = append(moves, move{e, object[at : at+e.Size]}), at+e.Size
 		}
+	}
+	if err := in.gather(ctx, moves); err != nil {
+		return err
 	}
 	if err := m.store(ctx, a.id, a.header, object[len(a.header):]); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package tiering
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -110,23 +111,74 @@ func diskError(err error) error {
 	return nil
 }
 
-// read fills dst with an extent's batches, checked and placed at their offsets.
-func (in *inputs) read(ctx context.Context, dst []byte, e index.Extent) error {
-	from, isLocal := in.local[e.Segment]
-	if e.Segment.Kind == segment.Marker {
-		from, isLocal, _ = in.openLocal(e) // made on the spot
-	}
-	if isLocal {
-		from.extent = e
-		if err := from.readAt(dst, e.Start); err != nil {
+// move is an extent and where its bytes are wanted.
+type move struct {
+	index.Extent
+	to []byte
+}
+
+// gather is read for many extents. Those that are neighbours in a segment, as the
+// partitions of one archive are, share a read.
+func (in *inputs) gather(ctx context.Context, moves []move) error {
+	slices.SortFunc(moves, func(a, b move) int { return cmp.Or(a.Segment.Compare(b.Segment), cmp.Compare(a.Start, b.Start)) })
+	scratch := buffer.Get(index.MaxExtentSize)
+	defer buffer.Put(scratch)
+	for len(moves) > 0 {
+		first, n := moves[0], 1
+		for n < len(moves) && moves[n].Segment == first.Segment && moves[n].Start == moves[n-1].End() && moves[n].End()-first.Start <= int64(len(scratch)) {
+			n++
+		}
+		shared := first.to
+		if n > 1 {
+			shared = scratch[:moves[n-1].End()-first.Start]
+		}
+		if err := in.readFrom(first.Extent, shared); err != nil {
 			return err
 		}
-	} else if _, err := in.spool.ReadAt(dst, e.Start+in.spooled[e.Segment]); err != nil {
-		return diskError(err)
+		for _, m := range moves[:n] {
+			copy(m.to, shared[m.Start-first.Start:])
+			if err := in.check(ctx, m.to, m.Extent); err != nil {
+				return err
+			}
+		}
+		moves = moves[n:]
 	}
-	if err := placeExtent(dst, e); err == nil {
+	return nil
+}
+
+// read fills dst with an extent's batches, checked and placed at their offsets.
+func (in *inputs) read(ctx context.Context, dst []byte, e index.Extent) error {
+	if err := in.readFrom(e, dst); err != nil {
+		return err
+	}
+	return in.check(ctx, dst, e)
+}
+
+// source gives the local copy of an extent, unless it is in the spool.
+func (in *inputs) source(e index.Extent) (from source, isLocal bool) {
+	if from, isLocal = in.local[e.Segment]; e.Segment.Kind == segment.Marker {
+		from, isLocal, _ = in.openLocal(e) // made on the spot
+	}
+	from.extent = e
+	return from, isLocal
+}
+
+// readFrom fills dst with a segment's bytes from the start of an extent on.
+func (in *inputs) readFrom(e index.Extent, dst []byte) error {
+	if from, isLocal := in.source(e); isLocal {
+		return from.readAt(dst, e.Start)
+	}
+	_, err := in.spool.ReadAt(dst, e.Start+in.spooled[e.Segment])
+	return diskError(err)
+}
+
+// check verifies and places the copy of an extent in dst.
+func (in *inputs) check(ctx context.Context, dst []byte, e index.Extent) error {
+	err := placeExtent(dst, e)
+	if err == nil {
 		return nil
-	} else if isLocal {
+	}
+	if from, isLocal := in.source(e); isLocal {
 		return from.blame(err)
 	}
 	// The fault may be the spool's: only a read that bypasses the disk can tell.

@@ -2,12 +2,18 @@ package objstore
 
 import (
 	"errors"
-	"os"
+	"io"
 )
+
+// File is an object that is open for reading.
+type File interface {
+	io.ReaderAt
+	io.Closer
+}
 
 // fileKeeper is a driver whose objects are files of this machine.
 type fileKeeper interface {
-	OpenFile(key string) (*os.File, error)
+	OpenFile(key string) (File, error)
 }
 
 // KeepsFiles reports whether OpenFile works, so that a local copy of an object
@@ -18,7 +24,7 @@ func (s *Store) KeepsFiles() bool {
 }
 
 // OpenFile opens an object's own file for reading. It makes one attempt.
-func (s *Store) OpenFile(key string) (*os.File, error) {
+func (s *Store) OpenFile(key string) (File, error) {
 	keeper, keeps := s.driver.(fileKeeper)
 	if !keeps {
 		return nil, errors.ErrUnsupported

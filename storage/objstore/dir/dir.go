@@ -6,6 +6,7 @@
 package dir
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -174,34 +175,40 @@ func (d *Driver) Get(ctx context.Context, key string, r objstore.Range) (io.Read
 	if err := ctx.Err(); err != nil {
 		return nil, 0, err
 	}
-	f, err := os.Open(d.path(key))
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = d.checkRoot(); err == nil {
-			err = objstore.ErrNotFound
-		}
-	}
+	f, err := d.openFile(key)
 	if err != nil {
 		return nil, 0, err
-	}
-	info, err := f.Stat()
-	if err == nil && info.IsDir() {
-		err = objstore.ErrNotFound
 	}
 	// A name shows before its writer has synced it, and a reader must not act on
 	// what a power cut could take back. Ranges are only read from objects that
 	// something durable already names.
-	if err == nil && r == (objstore.Range{}) {
-		err = d.syncDir(d.path(path.Dir(key)))
+	if r == (objstore.Range{}) {
+		if err := d.syncDir(d.path(path.Dir(key))); err != nil {
+			_ = f.Close()
+			return nil, 0, err
+		}
 	}
-	if err != nil {
-		_ = f.Close()
-		return nil, 0, err
-	}
-	r = r.Clip(info.Size())
+	r = r.Clip(f.size)
 	return struct {
 		io.Reader
 		io.Closer
 	}{io.NewSectionReader(f, r.Start, r.Size), f}, r.Size, nil
+}
+
+func (d *Driver) openFile(key string) (*file, error) {
+	f, err := os.Open(d.path(key))
+	if errors.Is(err, fs.ErrNotExist) {
+		err = cmp.Or(d.checkRoot(), objstore.ErrNotFound)
+	}
+	if err != nil {
+		return nil, err
+	}
+	info, err := f.Stat()
+	if err != nil || info.IsDir() {
+		_ = f.Close()
+		return nil, cmp.Or(err, objstore.ErrNotFound)
+	}
+	return &file{File: f, size: info.Size()}, nil
 }
 
 func (d *Driver) checkTempFolder() error {
@@ -212,7 +219,7 @@ func (d *Driver) checkTempFolder() error {
 }
 
 // OpenFile serves [objstore.Store.OpenFile].
-func (d *Driver) OpenFile(key string) (*os.File, error) { return os.Open(d.path(key)) }
+func (d *Driver) OpenFile(key string) (objstore.File, error) { return d.openFile(key) }
 
 // List implements [objstore.Driver]. A token is the last key of its page.
 func (d *Driver) List(ctx context.Context, folder, token string) (page []objstore.Object, next string, err error) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"unsafe"
 
@@ -11,48 +12,86 @@ import (
 	"varve/storage/objstore"
 )
 
+// Large transfers go past the page cache where the file system lets them. A file is
+// synced at once and mostly read once, and finding pages for it would cost more than
+// all else that a frontend does with its bytes.
 const (
-	// directFrom is the size from which a file is written past the page cache. It is
-	// synced at once anyway, and finding pages for it costs more than all else that a
-	// frontend does with the bytes.
-	directFrom = 256 << 10
-	// blockSize is the alignment that such writes need, in memory and in the file.
+	directFrom = 128 << 10
+	// blockSize is the alignment that such transfers need, in memory and in the file.
 	blockSize = 4 << 10
-	stageSize = 2 << 20
+	stageSize = 1 << 20
 )
 
-// writeContent fills an empty file, directly if it is large and its file system can.
-func writeContent(f *os.File, body objstore.Body) error {
-	if body.Size() < directFrom || setDirect(f, true) != nil {
-		return body.WriteToFile(f)
-	}
-	err := writeBlocks(f, body)
-	if !errors.Is(err, syscall.EINVAL) { // which is how a larger alignment is asked for
-		return err
-	}
-	if err := errors.Join(setDirect(f, false), f.Truncate(0)); err != nil {
-		return err
-	}
-	return body.WriteToFile(f)
-}
+func wholeBlocks(n int) int { return (n + blockSize - 1) / blockSize * blockSize }
 
-// writeBlocks writes whole blocks from aligned memory, and cuts off the last one's
-// padding. It leaves f's position alone.
-func writeBlocks(f *os.File, body objstore.Body) error {
+// direct lends a second handle on f that bypasses the page cache, and aligned memory.
+// It gives errors.ErrUnsupported if the transfer should be done in the usual way.
+func direct(f *os.File, flag int, transfer func(f *os.File, stage []byte) error) error {
+	second, err := reopenDirect(f, flag)
+	if err != nil {
+		return errors.ErrUnsupported
+	}
 	memory := buffer.Get(stageSize + blockSize)
 	defer buffer.Put(memory)
-	stage := memory[-uintptr(unsafe.Pointer(&memory[0]))%blockSize:][:stageSize]
-	content := body.Reader()
-	for at := int64(0); at < body.Size(); at += stageSize {
-		n, err := io.ReadFull(content, stage[:min(stageSize, body.Size()-at)])
-		if err != nil {
-			return err
-		}
-		padded := (n + blockSize - 1) / blockSize * blockSize
-		clear(stage[n:padded])
-		if _, err := f.WriteAt(stage[:padded], at); err != nil {
-			return err
-		}
+	err = transfer(second, memory[-uintptr(unsafe.Pointer(&memory[0]))%blockSize:][:stageSize])
+	if errors.Is(err, syscall.EINVAL) { // which is how a larger alignment is asked for
+		err = errors.ErrUnsupported
 	}
-	return f.Truncate(body.Size())
+	return errors.Join(err, second.Close())
+}
+
+// writeContent fills an empty file.
+func writeContent(f *os.File, body objstore.Body) error {
+	if body.Size() < directFrom {
+		return body.WriteToFile(f)
+	}
+	err := direct(f, os.O_WRONLY, func(f *os.File, stage []byte) error {
+		content := body.Reader()
+		for at := int64(0); at < body.Size(); at += stageSize {
+			n, err := io.ReadFull(content, stage[:min(stageSize, body.Size()-at)])
+			if err != nil {
+				return err
+			}
+			clear(stage[n:wholeBlocks(n)])
+			if _, err := f.WriteAt(stage[:wholeBlocks(n)], at); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if errors.Is(err, errors.ErrUnsupported) {
+		err = body.WriteToFile(f)
+	}
+	return errors.Join(err, f.Truncate(body.Size())) // off goes the last block's padding
+}
+
+// file is an object that is open for reading.
+type file struct {
+	*os.File
+	size int64
+	// read counts bytes. A file that is read over and over is worth the page cache.
+	read atomic.Int64
+}
+
+func (f *file) ReadAt(p []byte, position int64) (n int, err error) {
+	if len(p) < directFrom || position+int64(len(p)) > f.size || f.read.Add(int64(len(p))) > 2*f.size {
+		return f.File.ReadAt(p, position)
+	}
+	err = direct(f.File, os.O_RDONLY, func(f *os.File, stage []byte) error {
+		for n < len(p) {
+			at := position + int64(n)
+			skip := int(at % blockSize)
+			want := min(skip+len(p)-n, stageSize)
+			// At the file's end, this reads less than it asks for, and says so.
+			if got, err := f.ReadAt(stage[:wholeBlocks(want)], at-int64(skip)); got < want {
+				return err
+			}
+			n += copy(p[n:], stage[skip:want])
+		}
+		return nil
+	})
+	if errors.Is(err, errors.ErrUnsupported) {
+		return f.File.ReadAt(p, position)
+	}
+	return n, err
 }

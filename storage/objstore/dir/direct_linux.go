@@ -1,16 +1,12 @@
 package dir
 
 import (
+	"fmt"
 	"os"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 )
 
-func setDirect(f *os.File, direct bool) error {
-	flags := 0
-	if direct {
-		flags = unix.O_DIRECT
-	}
-	_, err := unix.FcntlInt(f.Fd(), unix.F_SETFL, flags)
-	return err
+// reopenDirect goes by descriptor, since the name may be gone or another file's by now.
+func reopenDirect(f *os.File, flag int) (*os.File, error) {
+	return os.OpenFile(fmt.Sprint("/proc/self/fd/", f.Fd()), flag|syscall.O_DIRECT, 0)
 }

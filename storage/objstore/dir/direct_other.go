@@ -7,4 +7,4 @@ import (
 	"os"
 )
 
-func setDirect(*os.File, bool) error { return errors.ErrUnsupported }
+func reopenDirect(*os.File, int) (*os.File, error) { return nil, errors.ErrUnsupported }

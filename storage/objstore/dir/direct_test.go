@@ -2,6 +2,8 @@ package dir
 
 import (
 	"bytes"
+	"errors"
+	"io"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -25,5 +27,19 @@ func TestLargeObjectsKeepTheirExactBytes(t *testing.T) {
 		if got, err := os.ReadFile(d.path("large")); err != nil || !bytes.Equal(got, want) {
 			t.Errorf("an object of %d bytes came back as %d others (%v)", size, len(got), err)
 		}
+		f, err := d.OpenFile("large")
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, part := range [][2]int{{1, size}, {0, size - 1}, {blockSize + 1, size - 7}, {0, size}} {
+			got := make([]byte, part[1]-part[0])
+			if _, err := f.ReadAt(got, int64(part[0])); err != nil || !bytes.Equal(got, want[part[0]:part[1]]) {
+				t.Errorf("bytes %d of %d came back changed (%v)", part, size, err)
+			}
+		}
+		if n, err := f.ReadAt(make([]byte, size), 1); n != size-1 || !errors.Is(err, io.EOF) {
+			t.Errorf("a read past the end of %d bytes gave %d, %v", size, n, err)
+		}
+		f.Close()
 	}
 }
