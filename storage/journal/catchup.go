@@ -121,7 +121,7 @@ func (j *Journal) readToEnd(ctx context.Context) error {
 			window = firstWindow
 		case gap == j.head.Position+1:
 			// Claiming the hole would fork history.
-			return fmt.Errorf("%s is missing from %s although later entries exist: restore it from a backup", EntryKey(gap), j.cfg.Store)
+			return j.holeAt(gap)
 		default:
 			gap = j.head.Position + 1 // it may have been written between two of our reads
 		}
@@ -203,6 +203,23 @@ func (j *Journal) checkReaches(ctx context.Context, checkpoint Position) error {
 		return err
 	}
 	return j.endsBefore(checkpoint, "a checkpoint in "+j.cfg.Bucket.String())
+}
+
+// checkNoHole makes sure that the journal was read up to an entry that a listing
+// showed. Reading alone takes a hole of endMargin entries for the end.
+func (j *Journal) checkNoHole(ctx context.Context, listed Position) error {
+	if j.head.Position >= listed {
+		return nil
+	}
+	// It may have been written since we found the end.
+	if err := j.catchUp(ctx, nil); err != nil || j.head.Position >= listed {
+		return err
+	}
+	return j.holeAt(j.head.Position + 1)
+}
+
+func (j *Journal) holeAt(p Position) error {
+	return fmt.Errorf("%s is missing from %s although later entries exist: put a copy back, or see what `varve verify` says", EntryKey(p), j.cfg.Store)
 }
 
 func (j *Journal) endsBefore(p Position, saved string) error {

@@ -63,6 +63,18 @@ func TestAMissingEntryStopsTheStartWhereverItIs(t *testing.T) {
 	})
 }
 
+func TestAHoleOfAnyLengthStopsTheStart(t *testing.T) {
+	simulate(t, func(w *world) {
+		a := w.start("a")
+		a.commitSome(40)
+		a.kill()
+		for first := a.Position() - 1; first > 0; first-- {
+			w.truncate(first, first)
+			w.expectError(w.prepare("b").Start(w.ctx), EntryKey(first)+" is missing")
+		}
+	})
+}
+
 func TestADamagedEntryStopsTheStartUnlessACheckpointLeadsPastIt(t *testing.T) {
 	simulate(t, func(w *world) {
 		a := w.start("a")

@@ -143,7 +143,15 @@ func (j *Journal) Start(ctx context.Context) error {
 		checkpoints, err = listNumbered(firstCtx, j.cfg.Bucket, checkpointFolder)
 		return err
 	})
+	var entries []numbered
+	first.Go(func() (err error) {
+		entries, err = listNumbered(firstCtx, j.cfg.Store, entryFolder)
+		return err
+	})
 	if err := first.Wait(); err != nil {
+		return err
+	}
+	if err := j.checkNoHole(ctx, highest(entries)); err != nil {
 		return err
 	}
 	if err := j.checkReaches(ctx, highest(checkpoints)); err != nil {
