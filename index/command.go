@@ -104,6 +104,9 @@ func run[R codec.Value](a *applier, command Command[R]) codec.Value {
 	if codec.Decode(a.Payload[1:], command) != nil {
 		return new(unreadable)
 	}
+	if a.decodeOnly {
+		return command
+	}
 	return command.apply(a)
 }
 
@@ -120,6 +123,7 @@ type applier struct {
 	groupsOnly   bool // the topics are in another index
 
 	accessChanged bool // by an ACL
+	decodeOnly    bool // run gives the command itself, and needs no state
 }
 
 // Encode gives a command's payload.

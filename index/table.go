@@ -37,6 +37,7 @@ type anyTable interface {
 	load(key, value []byte) error
 	capture(changes []row) []row
 	saved(epoch uint64)
+	open(stored row) (key, value any, err error)
 }
 
 // row is a stored key and value; a nil value deletes.

@@ -34,6 +34,7 @@ const (
 	holdsAll role = iota
 	holdsSegments
 	holdsJournal
+	holdsBackup
 )
 
 // marker is the content of Key.
@@ -79,6 +80,8 @@ func Find(ctx context.Context, bucket, journal *objstore.Store) (ID, error) {
 // match checks that the stores are those that the bucket's marker describes.
 func (m *marker) match(ctx context.Context, bucket, journal *objstore.Store) (ID, error) {
 	switch {
+	case m.Role == holdsBackup:
+		return ID{}, fmt.Errorf("%s %w: `varve restore` makes a cluster's bucket from it", bucket, ErrBackup)
 	case m.Role == holdsJournal:
 		return ID{}, fmt.Errorf("%s holds only the journal of a cluster: pass it as --journal, with --bucket %s", bucket, m.Twin)
 	case m.Role == holdsSegments && journal == bucket:
@@ -146,13 +149,15 @@ func create(ctx context.Context, store *objstore.Store, m marker) (marker, error
 	return m, err
 }
 
-func read(ctx context.Context, store *objstore.Store) (m marker, err error) {
-	b, err := store.Read(ctx, Key)
+func read(ctx context.Context, store *objstore.Store) (marker, error) { return readAt(ctx, store, Key) }
+
+func readAt(ctx context.Context, store *objstore.Store, key string) (m marker, err error) {
+	b, err := store.Read(ctx, key)
 	if err == nil {
 		err = format.Open(b, &m)
 	}
 	if err != nil {
-		return m, fmt.Errorf("read %q in %s: %w", Key, store, err)
+		return m, fmt.Errorf("read %q in %s: %w", key, store, err)
 	}
 	return m, nil
 }

@@ -36,7 +36,9 @@ func (j *Journal) checkpointDue() bool {
 
 // takeCheckpoint copies the state to the bucket. Equal positions give equal
 // contents, so it does not matter who else writes the same key.
-func (j *Journal) takeCheckpoint(ctx context.Context) error {
+func (j *Journal) takeCheckpoint(ctx context.Context) error { return j.checkpointTo(ctx, j.cfg.Bucket) }
+
+func (j *Journal) checkpointTo(ctx context.Context, bucket *objstore.Store) error {
 	spool, err := os.CreateTemp(j.cfg.SpoolDir, "checkpoint-")
 	if err != nil {
 		return err
@@ -65,7 +67,7 @@ func (j *Journal) takeCheckpoint(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := j.cfg.Bucket.Put(ctx, numberedKey(checkpointFolder, at), body); err != nil {
+	if err := bucket.Put(ctx, CheckpointKey(at), body); err != nil {
 		return err
 	}
 	j.mu.Lock()

@@ -58,7 +58,7 @@ func openCheckpoint(object io.Reader, want checkpointHeader, use func(io.Reader)
 		if err := checkpointFormat.Open(header, &got); err != nil {
 			return err
 		}
-		return fmt.Errorf("it is that of cluster %s at position %d", got.Cluster, got.Position)
+		return misplaced(got.Cluster, got.Position)
 	}
 	stream := &watchedReader{Reader: s2.NewReader(source, s2.ReaderMaxBlockSize(checkpointBlockSize))}
 	if err == nil {

@@ -44,9 +44,21 @@ func (r LifecycleRule) harm(prefix string) string {
 // CheckLifecycle refuses a bucket whose rules would expire our objects or put
 // them out of reach. It only warns if the rules cannot be read.
 func (s *Store) CheckLifecycle(ctx context.Context) error {
+	unread, err := s.JudgeLifecycle(ctx)
+	if unread != nil {
+		s.log.Warn("cannot read the bucket's lifecycle rules; "+UnreadLifecycleAdvice, zap.Error(unread))
+	}
+	return err
+}
+
+// UnreadLifecycleAdvice is what to do about rules that cannot be read.
+const UnreadLifecycleAdvice = "make sure that none expires or archives Varve's objects, or allow s3:GetLifecycleConfiguration"
+
+// JudgeLifecycle is CheckLifecycle, but gives the reason for its warning.
+func (s *Store) JudgeLifecycle(ctx context.Context) (unread, verdict error) {
 	reader, ok := s.driver.(LifecycleReader)
 	if !ok {
-		return nil
+		return nil, nil
 	}
 	limited, cancel := context.WithTimeout(ctx, accessPatience)
 	defer cancel()
@@ -57,17 +69,15 @@ func (s *Store) CheckLifecycle(ctx context.Context) error {
 		return err
 	})
 	if ctx.Err() != nil {
-		return s.unusable(ctx.Err())
+		return nil, s.unusable(ctx.Err())
 	}
 	if err != nil {
-		s.log.Warn("cannot read the bucket's lifecycle rules; make sure that none expires or archives Varve's objects, "+
-			"or allow s3:GetLifecycleConfiguration", zap.Error(err))
-		return nil
+		return err, nil
 	}
 	for _, rule := range rules {
 		if harm := rule.harm(prefix); harm != "" {
-			return s.unusable(fmt.Errorf("its lifecycle rule %q %s; remove the rule, or give Varve a prefix that the rule does not cover", rule.ID, harm))
+			return nil, s.unusable(fmt.Errorf("its lifecycle rule %q %s; remove the rule, or give Varve a prefix that the rule does not cover", rule.ID, harm))
 		}
 	}
-	return nil
+	return nil, nil
 }

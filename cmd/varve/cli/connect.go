@@ -124,21 +124,11 @@ func (c *connection) open(ctx context.Context, opts ...kgo.Opt) (*client, error)
 	if err != nil {
 		return nil, err
 	}
-	dial := c.dial
-	if dial == nil {
-		if dial, err = c.tls.dialer(); err != nil {
-			return nil, err
-		}
-	}
-	login, err := c.sasl.clientOptions(ctx)
+	usual, err := c.clientOptions(ctx)
 	if err != nil {
 		return nil, err
 	}
-	opts = append(login, opts...)
-	kafka, err := kgo.NewClient(append([]kgo.Opt{
-		kgo.SeedBrokers(seeds...), kgo.Dialer(dial), kgo.ClientID("varve"),
-		kgo.RetryTimeout(retryTimeout), kgo.MetadataMinAge(100 * time.Millisecond),
-	}, opts...)...)
+	kafka, err := kgo.NewClient(slices.Concat(usual, []kgo.Opt{kgo.SeedBrokers(seeds...)}, opts)...)
 	if err != nil {
 		return nil, err
 	}
@@ -148,6 +138,18 @@ func (c *connection) open(ctx context.Context, opts ...kgo.Opt) (*client, error)
 		return nil, err
 	}
 	return cl, nil
+}
+
+// clientOptions gives all that a client needs but its seeds.
+func (c *connection) clientOptions(ctx context.Context) (opts []kgo.Opt, err error) {
+	dial := c.dial
+	if dial == nil {
+		if dial, err = c.tls.dialer(); err != nil {
+			return nil, err
+		}
+	}
+	opts, err = c.sasl.clientOptions(ctx)
+	return append(opts, kgo.Dialer(dial), kgo.ClientID("varve"), kgo.RetryTimeout(retryTimeout), kgo.MetadataMinAge(100*time.Millisecond)), err
 }
 
 // greet fails at once where the client's own retries would only put off the news.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -27,7 +26,7 @@ partitions. A topic that is missing there is made with as many partitions.`
 // replay is the flags of `replay`.
 type replay struct {
 	*reading
-	bucket, journal string
+	stores storeFlags
 
 	target      string
 	repartition bool
@@ -41,8 +40,8 @@ varve replay orders -o 2025-03-01:2025-03-02
 varve replay --bucket s3://backup/varve orders -o @-1d --to-topic orders-restored`}.command(cobra.ExactArgs(1))
 	var p replay
 	f := cmd.Flags()
-	f.StringVar(&p.bucket, "bucket", "", "`URL` of the cluster's bucket (default: $VARVE_BUCKET, or "+cfg.DefaultBucket+")")
-	f.StringVar(&p.journal, "journal", "", "`URL` of the journal's store, if that is not the bucket (default: $VARVE_JOURNAL)")
+	p.stores.defaultBucket = cfg.DefaultBucket
+	p.stores.declare(cmd)
 	p.reading = readingFlags(cmd)
 	f.StringVar(&p.target, "to-topic", "", "copy the records into this `topic` (also --to)")
 	repartitionFlag(cmd, &p.repartition)
@@ -57,8 +56,6 @@ varve replay --bucket s3://backup/varve orders -o @-1d --to-topic orders-restore
 	cmd.MarkFlagsMutuallyExclusive("to-topic", "format")
 	completeFlag(cmd, "to-topic", p.connection.topics())
 	cmd.RunE = func(cmd *cobra.Command, topic []string) error {
-		p.bucket = cmp.Or(p.bucket, os.Getenv("VARVE_BUCKET"), cfg.DefaultBucket)
-		p.journal = cmp.Or(p.journal, os.Getenv("VARVE_JOURNAL"))
 		if p.span.to.anchor == unset {
 			p.span.to.anchor = fromEnd
 		}
@@ -82,7 +79,8 @@ func (p *replay) run(cmd *cobra.Command, cfg Config, topic []string) (err error)
 	if err != nil {
 		return err
 	}
-	dial, stop, err := cfg.OpenReadOnly(cmd.Context(), p.bucket, p.journal, cmd.ErrOrStderr())
+	bucket, journal := p.stores.urls(cmd)
+	dial, stop, err := cfg.OpenReadOnly(cmd.Context(), bucket, journal, cmd.ErrOrStderr())
 	if err != nil {
 		return err
 	}
