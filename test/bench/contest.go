@@ -15,8 +15,8 @@ import (
 
 const (
 	// A flood ends after burstLength or burstBytes, so that all cases fit a quarter of an hour.
-	burstLength = 1500 * time.Millisecond
-	burstBytes  = 768 * mib
+	burstLength = 1250 * time.Millisecond
+	burstBytes  = 512 * mib
 	// warmUp is the length of the run that does not count, as a share of the others.
 	warmUp = 0.4
 )

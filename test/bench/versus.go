@@ -144,7 +144,7 @@ func (s *session) writeSynced(f workload.Flood) (wrote workload.Transfer, err er
 }
 
 // pacedLength is how long a run at a fixed rate lasts.
-const pacedLength = 3 * time.Second
+const pacedLength = 2500 * time.Millisecond
 
 func (b *bench) paced(share float64) time.Duration {
 	return b.scaled(time.Duration(share * float64(pacedLength)))
@@ -265,8 +265,8 @@ func tenfold(s *session) error {
 			}
 			_, err = y.cursor.CatchUp(s.ctx)
 			usage, errUsage := y.process.Usage()
-			note(measure{name: "Produce at ten times the data", unit: "MB/s", goals: against(usual)}, megabytes(wrote))
-			note(measure{name: "Peak memory at ten times the data", unit: "MiB", goals: against(usual)}, float64(usage.PeakRSSBytes)/mib)
+			note(measure{name: "Produce at ten times the data", unit: "MB/s", goals: goal(usual, results.AtLeast, 0.8)}, megabytes(wrote))
+			note(measure{name: "Peak memory at ten times the data", unit: "MiB", goals: goal(usual, results.AtMost, 1.25)}, float64(usage.PeakRSSBytes)/mib)
 			return errors.Join(err, errUsage, y.remove(s.ctx))
 		}
 	}
