@@ -3,10 +3,11 @@
 # A tool that is already there costs nothing, so make runs this every time.
 set -eu
 
-usage="usage: $0 [minio] [golangci-lint] [kcat] [haproxy] [kafka] [etcd] [docker-compose] [python-clients] [node-clients] [protoc] [govulncheck] [helm]"
+usage="usage: $0 [minio] [golangci-lint] [kcat] [haproxy] [kafka] [etcd] [docker-compose] [python-clients] [node-clients] [protoc] [govulncheck] [helm] [chromium] [tsc] [promtool]"
 lint_version=2.12.2
 vuln_version=1.10.0
 protobuf_version=7.35.1
+typescript_version=7.1.2
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
 programs=$tools/../test/e2e/clients/programs
@@ -33,6 +34,13 @@ from_apt() {
 		apt-get update -qq >&2 &&
 		DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$1" >&2 &&
 		link_from_path "$1"
+}
+
+# from_deb NAME PACKAGE takes one program from a package that, installed, would start a server.
+from_deb() {
+	have apt-get && mkdir -p "$tools/$1" &&
+		(cd "$tools/$1" && apt-get download -qq "$2" >&2 && dpkg-deb --extract "$2"_*.deb . && rm "$2"_*.deb) &&
+		[ -x "$tools/$1/usr/bin/$1" ] && ln -sf "../$1/usr/bin/$1" "$tools/bin/$1"
 }
 
 from_maven() {
@@ -77,6 +85,10 @@ install() {
 		link_from_path helm || from_conda helm kubernetes-helm ||
 			missing helm "put it on PATH, or install micromamba and this script fetches conda-forge's kubernetes-helm"
 		;;
+	promtool)
+		link_from_path "$1" || from_deb "$1" promtool || from_deb "$1" prometheus ||
+			missing "$1" "put it on PATH; it comes with Prometheus, as in 'brew install prometheus'"
+		;;
 	etcd | docker-compose)
 		link_from_path "$1" || from_conda "$1" "$1" ||
 			missing "$1" "put it on PATH, or install micromamba and this script fetches it from conda-forge"
@@ -105,7 +117,12 @@ install() {
 	node-clients)
 		from_npm "$1" || missing "$1" "install Node.js and npm, and this script fetches kafkajs"
 		;;
-	kcat | haproxy)
+	tsc)
+		have npm && npm install --silent --ignore-scripts --no-audit --prefix "$tools/tsc" "typescript@$typescript_version" >&2 &&
+			ln -sf ../tsc/node_modules/.bin/tsc "$tools/bin/tsc" ||
+			missing tsc "install Node.js and npm, and this script fetches TypeScript, which checks the console's types"
+		;;
+	kcat | haproxy | chromium)
 		link_from_path "$1" || from_apt "$1" ||
 			missing "$1" "install it with 'sudo apt-get install $1' or 'brew install $1'"
 		;;

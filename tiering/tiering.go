@@ -55,6 +55,7 @@ type sizes struct {
 	longExtent   int64 // 512 KiB: extents this long are not worth rewriting
 	keys         int64 // 192 MiB: of memory, for the keys of one compaction
 	unmerged     int64 // 3 GiB: the debt at which produce waits for merge
+	archiving    int64 // 96 MiB: of memory, for the archives that a merge is writing
 }
 
 func sizesFor(segment int64) sizes {
@@ -63,7 +64,15 @@ func sizesFor(segment int64) sizes {
 		request: segment / 4, gap: segment / 128,
 		archive: 2 * segment, window: 16 * segment, inlineWindow: segment,
 		smallRun: segment / 128, longExtent: segment / 32, keys: 12 * segment, unmerged: 192 * segment,
+		archiving: 6 * segment,
 	}
+}
+
+// nearby gives the sizes for a bucket on a local disk, which it takes fewer bytes
+// in flight to keep busy.
+func (s sizes) nearby() sizes {
+	s.uncommitted, s.archiving = s.uncommitted/4, s.archive
+	return s
 }
 
 // Tiers is one frontend's access to stored batches.
@@ -94,6 +103,9 @@ func New(cfg Config) *Tiers {
 		cfg: cfg, sizes: sizesFor(cfg.SegmentSize), index: cfg.Index, log: cfg.Log,
 		urgentSlots: make(chan struct{}, parallelReads), aheadSlots: make(chan struct{}, parallelReads),
 	}
+	if cfg.Bucket.KeepsFiles() {
+		t.sizes = t.sizes.nearby()
+	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	t.disk = newDisk(cfg.Dir, cfg.CacheSize, cfg.Log)
 	t.memory = newMemory(t.sizes.hot, t.sizes.cold)
@@ -116,6 +128,9 @@ func (t *Tiers) Close() {
 	t.tasks.Wait()
 	t.disk.close()
 }
+
+// CachedBytes is the size of the segments on the local disk.
+func (t *Tiers) CachedBytes() int64 { return t.disk.size() }
 
 // spawn runs a task that Close waits for, and reports whether it does.
 func (t *Tiers) spawn(task func()) bool {

@@ -55,6 +55,7 @@ func NewMetrics(r prometheus.Registerer) *Metrics {
 func (s *Store) measure(ctx context.Context, op operation, attempt func() (int64, error)) error {
 	began := time.Now()
 	size, err := attempt()
+	s.bill.note(op)
 	if m := s.options.Metrics; m != nil {
 		m.requests.WithLabelValues(s.options.Name, string(op), outcome(ctx, err)).Inc()
 		m.duration.WithLabelValues(s.options.Name, string(op)).Observe(time.Since(began).Seconds())

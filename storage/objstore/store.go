@@ -50,6 +50,7 @@ type Store struct {
 	log     *zap.Logger
 	outage  outage
 	creates createTimes
+	bill    bill
 }
 
 // New wraps a driver, which the Store then owns.

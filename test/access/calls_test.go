@@ -178,11 +178,18 @@ func TestPlainFrames(t *testing.T) {
 var routeRows = map[string][]need{
 	"POST /v1/topics/{topic}/records": of(writeTopic),
 	"GET /v1/topics/{topic}/events":   of(readTopic),
+
+	"GET /console/api/overview":            of(need{index.OpDescribe, cluster}),
+	"GET /console/api/topics/{topic}":      of(seeTopic),
+	"GET /console/api/topics/{topic}/seek": of(seeTopic),
+	"GET /console/api/group":               of(seeGroup),
 }
 
 // otherRoutes gives what nobody and a user with every right meet on the rest.
 var otherRoutes = map[string][2]string{
 	"GET /{$}": {served, served}, "GET /healthz": {served, served}, "GET /readyz": {served, served}, "GET /metrics": {turnedOut, served},
+	"GET /console/{file...}": {served, served}, "GET /console/api/session": {turnedOut, served},
+	"GET /console/api/topics": {turnedOut, served}, "GET /console/api/groups": {turnedOut, served}, // They list only what may be seen.
 	"GET /debug/pprof/": {turnedOut, forbidden}, "GET /debug/pprof/profile": {turnedOut, forbidden}, "GET /debug/pprof/trace": {turnedOut, forbidden},
 }
 
@@ -194,7 +201,7 @@ func TestRoutes(t *testing.T) {
 		routes := regexp.MustCompile(`\.Handle(?:Func)?\("(([A-Z]+) ([^"]+))"`).FindAllStringSubmatch(string(source), -1)
 		for _, route := range routes {
 			try := func(who string, s scene, _ index.ResourceType) string {
-				status, _ := f.http(who, route[2], strings.NewReplacer("{topic}", s.topic, "{$}", "").Replace(route[3]), nil)
+				status, _ := f.http(who, route[2], strings.NewReplacer("{topic}", s.topic, "{$}", "", "{file...}", "", "api/groups", "api/groups", "api/group", "api/group?group="+s.group).Replace(route[3]), nil)
 				return outcomeOf(status)
 			}
 			if needs := routeRows[route[1]]; needs != nil {
