@@ -77,7 +77,8 @@ func (s *session) contest(entrants ...entrant) error {
 	for _, row := range rows {
 		printRow(row)
 	}
-	return s.keep(slices.DeleteFunc(rows, func(r results.Row) bool { return asides[r.Measure] }))
+	s.rows = slices.DeleteFunc(rows, func(r results.Row) bool { return asides[r.Measure] })
+	return nil
 }
 
 func enter(rows []results.Row, name, series string, m measure, figure float64) []results.Row {
@@ -107,15 +108,15 @@ func printRow(row results.Row) {
 }
 
 // keep saves a case's rows, if they are to be saved.
-func (s *session) keep(rows []results.Row) error {
-	if s.resultsPath == "" {
+func (s *session) keep() error {
+	if s.resultsPath == "" || len(s.rows) == 0 {
 		return nil
 	}
 	var cases []string
 	for _, c := range comparisons {
 		cases = append(cases, c.name)
 	}
-	return results.Save(s.resultsPath, cases, s.name, rows)
+	return results.Save(s.resultsPath, cases, s.name, s.rows)
 }
 
 // versus holds a contest of the chosen systems, and of any others, on a new topic.

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"varve/test/bench/results"
 	"varve/test/rig"
 	"varve/test/slowstore"
 )
@@ -30,6 +31,7 @@ type session struct {
 
 	sent     map[string]*tally // by topic
 	profiler errgroup.Group
+	rows     []results.Row // of a comparison
 }
 
 func (b *bench) play(ctx context.Context, sc scenario) (err error) {
@@ -56,7 +58,10 @@ func (b *bench) play(ctx context.Context, sc scenario) (err error) {
 			return err
 		}
 	}
-	return errors.Join(sc.run(s), s.profiler.Wait())
+	if err := errors.Join(sc.run(s), s.profiler.Wait()); err != nil {
+		return err
+	}
+	return s.keep()
 }
 
 // startStore starts MinIO, and the proxy that makes it as slow as S3.

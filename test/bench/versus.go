@@ -17,37 +17,33 @@ import (
 )
 
 // comparisons is the cases whose figures are kept. Each varies one thing of the base.
-var comparisons []scenario
-
-func init() { // a plain initializer would refer to itself, through keep
-	comparisons = []scenario{
-		{"kafka/base", 16, flooding{detailed: true}.run},
-		{"kafka/size/100B", 16, flooding{size: 100}.run},
-		{"kafka/size/100KiB", 16, flooding{size: 100 << 10}.run},
-		{"kafka/partitions/1", 1, flooding{}.run},
-		{"kafka/partitions/256", 256, flooding{}.run},
-		{"kafka/partitions/4096", 4096, flooding{}.run},
-		{"kafka/connections/1", 16, flooding{producers: 1}.run},
-		{"kafka/connections/200", 16, flooding{producers: 200}.run},
-		{"kafka/lz4", 16, flooding{codec: new(kgo.Lz4Compression())}.run},
-		{"kafka/zstd", 16, flooding{codec: new(kgo.ZstdCompression())}.run},
-		{"kafka/tls", 16, flooding{tls: true}.run},
-		{"kafka/java/default", 16, flooding{client: java}.run},
-		{"kafka/java/tuned", 16, flooding{client: java, tuned: true}.run},
-		{"kafka/librdkafka/default", 16, flooding{client: librdkafka}.run},
-		{"kafka/librdkafka/tuned", 16, flooding{client: librdkafka, tuned: true}.run},
-		{"kafka/franz-go/default", 16, flooding{client: franzGo}.run},
-		{"kafka/franz-go/tuned", 16, flooding{client: franzGo, tuned: true}.run},
-		{"kafka/tail/1", 16, tailing(1)},
-		{"kafka/tail/10", 16, tailing(10)},
-		{"kafka/replay", 16, coldReplay},
-		{"kafka/latency", 256, acknowledgements},
-		{"kafka/start", 0, startUp},
-		{"kafka/tenfold", 16, tenfold},
-		{"kafka/slow/java", 16, onSlowStore(java)},
-		{"kafka/slow/librdkafka", 16, onSlowStore(librdkafka)},
-		{"kafka/slow/franz-go", 16, onSlowStore(franzGo)},
-	}
+var comparisons = []scenario{
+	{"kafka/base", 16, flooding{detailed: true}.run},
+	{"kafka/size/100B", 16, flooding{size: 100}.run},
+	{"kafka/size/100KiB", 16, flooding{size: 100 << 10}.run},
+	{"kafka/partitions/1", 1, flooding{}.run},
+	{"kafka/partitions/256", 256, flooding{}.run},
+	{"kafka/partitions/4096", 4096, flooding{}.run},
+	{"kafka/connections/1", 16, flooding{producers: 1}.run},
+	{"kafka/connections/200", 16, flooding{producers: 200}.run},
+	{"kafka/lz4", 16, flooding{codec: new(kgo.Lz4Compression())}.run},
+	{"kafka/zstd", 16, flooding{codec: new(kgo.ZstdCompression())}.run},
+	{"kafka/tls", 16, flooding{tls: true}.run},
+	{"kafka/java/default", 16, flooding{client: java}.run},
+	{"kafka/java/tuned", 16, flooding{client: java, tuned: true}.run},
+	{"kafka/librdkafka/default", 16, flooding{client: librdkafka}.run},
+	{"kafka/librdkafka/tuned", 16, flooding{client: librdkafka, tuned: true}.run},
+	{"kafka/franz-go/default", 16, flooding{client: franzGo}.run},
+	{"kafka/franz-go/tuned", 16, flooding{client: franzGo, tuned: true}.run},
+	{"kafka/tail/1", 16, tailing(1)},
+	{"kafka/tail/10", 16, tailing(10)},
+	{"kafka/replay", 16, coldReplay},
+	{"kafka/latency", 256, acknowledgements},
+	{"kafka/start", 0, startUp},
+	{"kafka/tenfold", 16, tenfold},
+	{"kafka/slow/java", 16, onSlowStore(java)},
+	{"kafka/slow/librdkafka", 16, onSlowStore(librdkafka)},
+	{"kafka/slow/franz-go", 16, onSlowStore(franzGo)},
 }
 
 const syncedDisk = "the disk, synced"
