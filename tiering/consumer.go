@@ -200,7 +200,7 @@ func (r *reading) extent(from source, e index.Extent) (taken int64, err error) {
 	}
 	r.out, r.room, r.owed = r.out[:len(r.out)+len(batches)], r.room-int64(len(batches)), false
 	r.at.next, r.at.segment, r.at.position = index.Offset(next), e.Segment, position
-	r.tiers.metrics.readBytes[from.tier()].Add(float64(len(batches)))
+	r.tiers.metrics.countRead(from.tier(), len(batches))
 	return taken + int64(len(batches)), nil
 }
 

@@ -18,7 +18,7 @@ const (
 )
 
 type metrics struct {
-	readBytes                  [3]prometheus.Counter // by tier
+	reads, readBytes           [3]prometheus.Counter // by tier
 	inlineBytes, uploadedBytes prometheus.Counter
 	mergedBytes, mergeFailures prometheus.Counter
 	compactedBytes             prometheus.Counter
@@ -40,9 +40,11 @@ func newMetrics(registry prometheus.Registerer, t *Tiers) *metrics {
 		return factory.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
 	read := factory.NewCounterVec(prometheus.CounterOpts{Name: "varve_read_bytes_total", Help: "Bytes of batches read, by the tier that had them."}, []string{"tier"})
+	reads := factory.NewCounterVec(prometheus.CounterOpts{Name: "varve_reads_total", Help: "Reads of an extent or part of one, by the tier that had it."}, []string{"tier"})
 	sealed := factory.NewCounterVec(prometheus.CounterOpts{Name: "varve_sealed_bytes_total", Help: "Bytes of batches committed, by how they travelled."}, []string{"path"})
 	return &metrics{
-		readBytes:      [...]prometheus.Counter{read.WithLabelValues("memory"), read.WithLabelValues("disk"), read.WithLabelValues("bucket")},
+		reads:          byTier(reads),
+		readBytes:      byTier(read),
 		inlineBytes:    sealed.WithLabelValues("inline"),
 		uploadedBytes:  sealed.WithLabelValues("uploaded"),
 		mergedBytes:    counter("varve_merged_bytes_total", "Bytes of archives written."),
@@ -51,6 +53,15 @@ func newMetrics(registry prometheus.Registerer, t *Tiers) *metrics {
 		stalls:         counter("varve_produce_stalls_total", "Times that produce had to wait for merging."),
 		damaged:        counter("varve_damaged_reads_total", "Reads that found an object in shared storage missing or corrupt."),
 	}
+}
+
+func byTier(v *prometheus.CounterVec) [3]prometheus.Counter {
+	return [...]prometheus.Counter{memoryTier: v.WithLabelValues("memory"), diskTier: v.WithLabelValues("disk"), bucketTier: v.WithLabelValues("bucket")}
+}
+
+func (m *metrics) countRead(from tier, size int) {
+	m.reads[from].Inc()
+	m.readBytes[from].Add(float64(size))
 }
 
 func (m *metrics) countSealed(d *draft) {

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -40,11 +39,11 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "varve",
 		Short:         "A Kafka-compatible message broker whose only state is a bucket",
-		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(explainFlagError)
+	addVersion(root)
 	root.AddCommand(newServeCommand(), newHealthCommand())
 	root.AddCommand(cli.Commands(cli.Config{
 		DefaultBucket: defaultBucket,
@@ -52,12 +51,6 @@ func newRootCommand() *cobra.Command {
 			return openReadOnly(ctx, bucket, journal, newLogger(logs, zapcore.WarnLevel))
 		},
 	})...)
+	root.AddCommand(cli.StoreCommands(defaultBucket, openForCommand)...)
 	return root
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }

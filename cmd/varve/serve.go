@@ -48,6 +48,11 @@ func newServeCommand() *cobra.Command {
 		if err := errors.Join(applyEnvironment(cmd.Flags()), options.check()); err != nil {
 			return err
 		}
+		removeDemo, err := options.planDemo()
+		if err != nil {
+			return err
+		}
+		defer removeDemo()
 		p := &process{
 			serveOptions: options,
 			out:          cmd.OutOrStdout(),
@@ -99,7 +104,7 @@ func (p *process) run(ctx context.Context) error {
 		return err
 	}
 	limitMemory(p.memoryLimit)
-	p.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	p.registry.MustRegister(newBuildInfo(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	tasks, ctx := errgroup.WithContext(ctx)
 	p.kafka.Budget = newBudget(p.memoryLimit, p.registry)
@@ -153,6 +158,7 @@ func (p *process) serveClients(ctx context.Context, n *node.Node, bucket fmt.Str
 		client.Close()
 	}
 	p.announce(bucket)
+	defer p.startDemo(ctx, n)()
 
 	select {
 	case <-ctx.Done():
@@ -208,6 +214,7 @@ const banner = `
     Kafka    %[1]s
     Native   %[5]s
     HTTP     %[2]s
+    Console  %[2]s/console/
     Bucket   %s
 
   Try it:

@@ -7,6 +7,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -14,9 +15,11 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
 
 	"varve/frontend/budget"
 	"varve/frontend/coordinator"
+	"varve/frontend/pulse"
 	"varve/index"
 	"varve/protocol/batch"
 	"varve/storage/cluster"
@@ -34,7 +37,9 @@ type Config struct {
 	Index       *index.Index
 	Tiers       *tiering.Tiers
 	Coordinator *coordinator.Coordinator
+	Pulse       *pulse.Pulse
 	Metrics     prometheus.Registerer // may be nil
+	Log         *zap.Logger           // may be nil
 
 	// AutoCreateTopics lets clients make a topic by using it.
 	AutoCreateTopics bool
@@ -53,9 +58,12 @@ type Broker struct {
 
 	sessions  sessions
 	passwords *passwords
+	denials   *denialLog
 
 	meters    *meters
 	overQuota *prometheus.CounterVec
+
+	groupMetrics *groupMetrics
 
 	roster    roster
 	producers atomic.Uint32   // ids given out
@@ -69,6 +77,8 @@ type Broker struct {
 func New(cfg Config) *Broker {
 	b := &Broker{cfg: cfg, journal: cfg.Journal, index: cfg.Index, tiers: cfg.Tiers, meters: newMeters(), overQuota: newOverQuota(cfg.Metrics)}
 	b.sessions.open, b.passwords = map[*session]struct{}{}, newPasswords()
+	b.denials = newDenialLog(cmp.Or(cfg.Log, zap.NewNop()))
+	b.registerMetrics(cfg.Metrics)
 	b.reviewSessions()
 	b.index.WatchUsers(b.reviewSessions)
 	b.unmetered = budget.New(1 << 50).Visit(func() {})
@@ -123,6 +133,7 @@ func (c *Client) Done() <-chan struct{} { return c.serving }
 // Close releases the client. Produces still in flight go on.
 func (c *Client) Close() {
 	c.endSession()
+	c.cancelBooking()
 	if c.visiting() {
 		return
 	}

@@ -16,7 +16,7 @@ import (
 
 // asMember answers Heartbeat, LeaveGroup and ConsumerGroupHeartbeat.
 func (c *call) asMember(req kmsg.Request) (kmsg.Response, error) {
-	return c.client.AskAsMember(c.link.Context, c.caller(), req)
+	return c.counted(c.client.AskAsMember(c.link.Context, c.caller(), req))
 }
 
 // awaitRebalance answers JoinGroup and SyncGroup. They wait for other members,
@@ -24,13 +24,13 @@ func (c *call) asMember(req kmsg.Request) (kmsg.Response, error) {
 func (c *call) awaitRebalance(req kmsg.Request) (kmsg.Response, error) {
 	c.link.Account.Begin(budget.Lingering)
 	defer c.link.Account.End(budget.Lingering)
-	return c.client.AskAsMember(c.link.Reading, c.caller(), req)
+	return c.counted(c.client.AskAsMember(c.link.Reading, c.caller(), req))
 }
 
 // aboutGroups answers ListGroups, DescribeGroups, ConsumerGroupDescribe,
 // DeleteGroups and OffsetDelete.
 func (c *call) aboutGroups(req kmsg.Request) (kmsg.Response, error) {
-	resp, err := c.client.AskAboutGroups(c.link.Context, req)
+	resp, err := c.counted(c.client.AskAboutGroups(c.link.Context, req))
 	if err == nil {
 		c.addGroupOperations(req, resp)
 	}

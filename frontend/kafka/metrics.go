@@ -46,3 +46,57 @@ func newMetrics(registry prometheus.Registerer, apis apiTable) *metrics {
 
 func (m *apiMetrics) answered(received time.Time) { m.seconds.Observe(time.Since(received).Seconds()) }
 func (m *apiMetrics) failed(code *kerr.Error)     { m.errors.WithLabelValues(code.Message).Inc() }
+
+// counted counts the codes in an answer about groups, which the coordinator writes
+// itself and so never pass through call.code.
+func (c *call) counted(resp kmsg.Response, err error) (kmsg.Response, error) {
+	if err == nil {
+		eachGroupCode(resp, func(code int16) {
+			if code != 0 {
+				c.counts.failed(kerr.TypedErrorForCode(code))
+			}
+		})
+	}
+	return resp, err
+}
+
+func eachGroupCode(resp kmsg.Response, visit func(code int16)) {
+	switch resp := resp.(type) {
+	case *kmsg.JoinGroupResponse:
+		visit(resp.ErrorCode)
+	case *kmsg.SyncGroupResponse:
+		visit(resp.ErrorCode)
+	case *kmsg.HeartbeatResponse:
+		visit(resp.ErrorCode)
+	case *kmsg.ConsumerGroupHeartbeatResponse:
+		visit(resp.ErrorCode)
+	case *kmsg.ListGroupsResponse:
+		visit(resp.ErrorCode)
+	case *kmsg.LeaveGroupResponse:
+		visit(resp.ErrorCode)
+		if resp.Version >= 3 { // before that, the one member's code is the answer's
+			for _, m := range resp.Members {
+				visit(m.ErrorCode)
+			}
+		}
+	case *kmsg.DescribeGroupsResponse:
+		for _, g := range resp.Groups {
+			visit(g.ErrorCode)
+		}
+	case *kmsg.ConsumerGroupDescribeResponse:
+		for _, g := range resp.Groups {
+			visit(g.ErrorCode)
+		}
+	case *kmsg.DeleteGroupsResponse:
+		for _, g := range resp.Groups {
+			visit(g.ErrorCode)
+		}
+	case *kmsg.OffsetDeleteResponse:
+		visit(resp.ErrorCode)
+		for _, t := range resp.Topics {
+			for _, p := range t.Partitions {
+				visit(p.ErrorCode)
+			}
+		}
+	}
+}

@@ -54,7 +54,7 @@ func (c *conn) call(f wire.Frame, hold *listener.Hold) error {
 	if consume := request.GetConsume(); consume != nil {
 		p.limit(consume)
 	}
-	if p.name = callName(request); refusal == nil {
+	if p.name = service.CallName(request); refusal == nil {
 		p.finish = service.Begin(c.link.Context, c.link.Reading, c.client, request)
 	}
 	p.hold, *hold = *hold, listener.Hold{}

@@ -6,7 +6,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"varve/protocol/api"
 	wire "varve/protocol/native"
 )
 
@@ -19,16 +18,6 @@ type metrics struct {
 
 // plainNames names plain requests by their answers' types.
 var plainNames = [...]string{wire.Produced: "plain_produce", wire.Consumed: "plain_consume", wire.Acknowledged: "plain_acknowledge"}
-
-var callRequests = new(api.Call).ProtoReflect().Descriptor().Oneofs().ByName("request")
-
-// callName is the field that the call has set.
-func callName(call *api.Call) string {
-	if field := call.ProtoReflect().WhichOneof(callRequests); field != nil {
-		return string(field.Name())
-	}
-	return "unknown"
-}
 
 func newMetrics(registry prometheus.Registerer) *metrics {
 	with := promauto.With(registry)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"time"
 
 	"varve/frontend/broker"
 	"varve/frontend/budget"
@@ -20,10 +21,11 @@ const (
 )
 
 var (
-	errStarting = errors.New("starting")
-	errBusy     = fmt.Errorf("%d HTTP requests are in flight", maxRequests)
-	errRevoked  = errors.New("the user was deleted, or the token has expired")
-	errUnready  = errors.New("the frontend stopped being ready")
+	errStarting   = errors.New("starting")
+	errBusy       = fmt.Errorf("%d HTTP requests are in flight", maxRequests)
+	errRevoked    = errors.New("the user was deleted, or the token has expired")
+	errProbesOnly = fmt.Errorf("%w: this frontend runs with --http-probes-only", service.ErrForbidden)
+	errUnready    = errors.New("the frontend stopped being ready")
 )
 
 // request is an HTTP request that reaches the broker.
@@ -55,7 +57,7 @@ func (s *Server) admit(r *http.Request, connect connectFunc) (*broker.Client, er
 func (s *Server) data(connect connectFunc, serve func(*request, http.ResponseWriter, *http.Request)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.cfg.ProbesOnly {
-			s.fail(w, r, fmt.Errorf("%w: this frontend runs with --http-probes-only", service.ErrForbidden))
+			s.fail(w, r, errProbesOnly)
 			return
 		}
 		if s.cfg.Ready() != nil {
@@ -99,6 +101,7 @@ func (q *request) answer(ctx context.Context, call *api.Call) *api.Answer {
 		answer  *api.Answer
 		release func()
 	}
+	defer q.callTimes.answered(call, time.Now())
 	q.meter.account.End(budget.Receiving)
 	done := make(chan outcome)
 	left := make(chan struct{})

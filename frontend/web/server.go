@@ -1,6 +1,6 @@
 // Package web is a frontend's HTTP listener: the calls of protocol/api, two
-// plain routes to post and follow records, probes, metrics and, if asked for,
-// profiles.
+// plain routes to post and follow records, the console, probes, metrics and, if
+// asked for, profiles.
 package web
 
 import (
@@ -20,19 +20,18 @@ import (
 	"github.com/pires/go-proxyproto"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
 	"golang.org/x/sync/semaphore"
 
 	"varve/frontend/broker"
 	"varve/frontend/budget"
+	"varve/frontend/web/console"
 	"varve/protocol/api/apiconnect"
 )
 
 const (
 	// maxConnections leaves room for probes beside the most requests.
 	maxConnections = 2 * maxRequests
-	maxScrapes     = 8
 	// transferTimeout is the time for a request's bytes, and for each write of a stream.
 	transferTimeout = time.Minute
 )
@@ -71,6 +70,7 @@ type Server struct {
 	http       *http.Server
 	callErrors *connect.ErrorWriter
 	answers    *prometheus.CounterVec
+	callTimes  callTimes
 
 	broker            atomic.Pointer[broker.Broker] // nil until Open
 	requests, streams *semaphore.Weighted
@@ -83,7 +83,7 @@ type Server struct {
 func NewServer(cfg Config) *Server {
 	cfg.Log, cfg.Budget = cmp.Or(cfg.Log, zap.NewNop()), cmp.Or(cfg.Budget, budget.New(budget.DefaultRequestBytes))
 	s := &Server{
-		cfg: cfg, callErrors: connect.NewErrorWriter(),
+		cfg: cfg, callErrors: connect.NewErrorWriter(), callTimes: newCallTimes(cfg.Metrics),
 		requests: semaphore.NewWeighted(maxRequests), streams: semaphore.NewWeighted(maxStreams), parked: make(chan struct{}, maxParked),
 		answers: promauto.With(cfg.Metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "varve_http_answers_total", Help: "HTTP calls and posts answered, and streams that failed.",
@@ -129,6 +129,7 @@ func (s *Server) probes(others http.Handler) http.Handler {
 
 const frontPage = `Varve
 
+GET  /console/                 the web console
 POST /v1/topics/TOPIC/records  publish the body as a record
 GET  /v1/topics/TOPIC/events   follow a topic as server-sent events
 POST /varve.v1.Varve/CALL      the calls of varve.proto: Connect, gRPC
@@ -138,7 +139,15 @@ GET  /metrics                  Prometheus metrics`
 
 func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, frontPage) })
+	mux.HandleFunc("GET /{$}", s.serveFront)
+	mux.HandleFunc("GET /console/{file...}", s.serveConsole)
+	mux.Handle("GET /console/api/session", s.view(console.Session))
+	mux.Handle("GET /console/api/overview", s.view(console.Overview))
+	mux.Handle("GET /console/api/topics", s.view(console.Topics))
+	mux.Handle("GET /console/api/topics/{topic}", s.view(console.Topic))
+	mux.Handle("GET /console/api/topics/{topic}/seek", s.view(console.Seek))
+	mux.Handle("GET /console/api/groups", s.view(console.Groups))
+	mux.Handle("GET /console/api/group", s.view(console.Group))
 	path, serveCall := newCalls()
 	mux.Handle(path, s.data((*broker.Broker).Visit, serveCall))
 	reflector, small := grpcreflect.NewStaticReflector(apiconnect.VarveName), connect.WithReadMaxBytes(4<<10)
@@ -150,16 +159,7 @@ func (s *Server) routes() http.Handler {
 		mux.Handle("POST /v1/topics/{topic}/records"+end, s.data((*broker.Broker).Visit, (*request).post))
 		mux.Handle("GET /v1/topics/{topic}/events"+end, s.data((*broker.Broker).Connect, (*request).follow))
 	}
-	metrics := promhttp.HandlerFor(s.cfg.Metrics, promhttp.HandlerOpts{
-		ErrorLog:            s.http.ErrorLog,
-		ErrorHandling:       promhttp.ContinueOnError,
-		MaxRequestsInFlight: maxScrapes,
-		DisableCompression:  true, // a compressor's tables outweigh the page
-	})
-	if !s.cfg.PublicMetrics {
-		metrics = s.forUsers(false, metrics)
-	}
-	mux.Handle("GET /metrics", metrics)
+	mux.Handle("GET /metrics", s.scrapes())
 	if s.cfg.Pprof {
 		mux.Handle("GET /debug/pprof/", s.forUsers(true, http.HandlerFunc(pprof.Index)))
 		mux.Handle("GET /debug/pprof/profile", s.forUsers(true, http.HandlerFunc(pprof.Profile)))

@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"varve/frontend/broker"
 )
 
 func newGroupCommand() *cobra.Command {
@@ -190,7 +192,7 @@ func (s *session) describeLag(t *table, name string, withPartitions bool) error 
 		} else if !isOwned {
 			continue
 		}
-		lag := p.end - p.clamp(offset)
+		lag := broker.Lag(offset, p.start, p.end)
 		if total += lag; withPartitions {
 			rows.add(p.topic, p.number, current, p.start, p.end, lag, owner.id, owner.clientID, owner.host)
 		}
