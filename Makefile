@@ -49,7 +49,8 @@ race:
 	go test -race ./...
 
 lint:
-	@test/install-tools.sh golangci-lint
+	@test/install-tools.sh golangci-lint tsc
+	.tools/bin/tsc --checkJs --noEmit --project frontend/web/console
 	go vet -tags e2e ./...
 	.tools/bin/golangci-lint run ./...
 	cd test/e2e/clients/programs/go && $(CURDIR)/.tools/bin/golangci-lint run
@@ -60,7 +61,7 @@ vulncheck:
 	.tools/bin/govulncheck $(VULNFLAGS) ./...
 
 e2e: e2e-tools
-	@test/install-tools.sh kafka python-clients node-clients helm promtool
+	@test/install-tools.sh kafka python-clients node-clients chromium helm promtool
 	$(E2E) ./test/e2e/...
 
 e2e-ci: e2e-tools
