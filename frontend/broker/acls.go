@@ -62,11 +62,11 @@ type MatchedACLs struct {
 
 // admitToACLs takes a barrier, and says why the client may not describe or alter ACLs.
 func (c *Client) admitToACLs(ctx context.Context, op index.Operation) (refused, err error) {
-	if !c.Authenticates() {
-		return ErrNoACLs, nil
-	}
 	if err := c.journal.Barrier(ctx); err != nil {
 		return nil, err
+	}
+	if !c.Authenticates() {
+		return ErrNoACLs, nil
 	}
 	if refused = c.Authorize(op, Cluster); op == index.OpAlter {
 		refused = cmp.Or(refused, c.checkWritable())

@@ -116,6 +116,9 @@ func (c *Client) attempt(ctx context.Context, name string, check func() (*grant,
 	began := time.Now()
 	g, err := check()
 	if gate.failing.Store(err != nil); err != nil {
+		if errors.Is(err, ErrUnauthenticated) {
+			c.logFailedLogin(name, err)
+		}
 		time.Sleep(time.Until(began.Add(failureDelay)))
 		return err
 	}

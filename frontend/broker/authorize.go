@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 	"sync"
 
@@ -37,6 +38,11 @@ type Denial struct {
 	User      string
 	Operation index.Operation
 	Resource  index.Resource
+
+	// For LogDenial.
+	log      *denialLog
+	host     netip.Addr
+	realName string
 }
 
 func (d *Denial) Error() string {
@@ -106,11 +112,11 @@ func (c *Client) Authorize(op index.Operation, r index.Resource) error {
 	if c.May(op, r) {
 		return nil
 	}
-	user := c.Identity().User
-	if user == "" {
+	id := c.Identity()
+	if id.User == "" {
 		return ErrUnauthenticated
 	}
-	return &Denial{user, op, r}
+	return &Denial{User: id.User, Operation: op, Resource: r, log: c.denials, host: id.Host, realName: r.Name}
 }
 
 // CatchUp takes a barrier if the client lacks a permission for any of some

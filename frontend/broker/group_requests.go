@@ -22,6 +22,7 @@ func (c *Client) AskAsMember(ctx context.Context, from coordinator.Caller, req k
 		return nil, err
 	}
 	if refused := c.Authorize(index.OpRead, group); refused != nil {
+		LogDenial(refused)
 		return coordinator.Refuse(req, kerr.GroupAuthorizationFailed, refused.Error()), nil
 	}
 	if err := c.CatchUp(ctx, index.OpDescribe, topics...); err != nil {
@@ -29,6 +30,7 @@ func (c *Client) AskAsMember(ctx context.Context, from coordinator.Caller, req k
 	}
 	for _, topic := range topics {
 		if refused := c.Authorize(index.OpDescribe, topic); refused != nil {
+			LogDenial(refused)
 			return coordinator.Refuse(req, kerr.TopicAuthorizationFailed, refused.Error()), nil
 		}
 	}
@@ -86,6 +88,13 @@ func ask[R kmsg.Response](ctx context.Context, b *Broker, req kmsg.Request) (R, 
 	return resp.(R), err
 }
 
+// refuses is Authorize for an answer that has no room for the reason.
+func (c *Client) refuses(op index.Operation, r index.Resource) bool {
+	refused := c.Authorize(op, r)
+	LogDenial(refused)
+	return refused != nil
+}
+
 // siftGroups gives the groups for which the client has a permission, and shows
 // refuse each other one, once.
 func (c *Client) siftGroups(op index.Operation, names []string, refuse func(name string, code int16, why *string)) (allowed []string) {
@@ -95,6 +104,7 @@ func (c *Client) siftGroups(op index.Operation, names []string, refuse func(name
 			allowed = append(allowed, name)
 		} else if !refused[name] {
 			refused[name] = true
+			LogDenial(err)
 			refuse(name, kerr.GroupAuthorizationFailed.Code, new(err.Error()))
 		}
 	}
@@ -141,7 +151,7 @@ func (c *Client) describeConsumerGroups(ctx context.Context, req kmsg.ConsumerGr
 
 func (c *Client) holdsHiddenTopic(m kmsg.ConsumerGroupDescribeResponseGroupMember) bool {
 	return slices.ContainsFunc(slices.Concat(m.Assignment.TopicPartitions, m.TargetAssignment.TopicPartitions), func(t kmsg.AssignmentTopicPartition) bool {
-		return !c.May(index.OpDescribe, OfTopic(t.Topic))
+		return c.refuses(index.OpDescribe, OfTopic(t.Topic))
 	})
 }
 
@@ -156,12 +166,12 @@ func (c *Client) deleteGroups(ctx context.Context, req kmsg.DeleteGroupsRequest)
 }
 
 func (c *Client) deleteOffsets(ctx context.Context, req kmsg.OffsetDeleteRequest) (kmsg.Response, error) {
-	if !c.May(index.OpDelete, OfGroup(req.Group)) {
+	if c.refuses(index.OpDelete, OfGroup(req.Group)) {
 		return &kmsg.OffsetDeleteResponse{Version: req.Version, ErrorCode: kerr.GroupAuthorizationFailed.Code}, nil
 	}
 	var refused []kmsg.OffsetDeleteResponseTopic
 	req.Topics = slices.DeleteFunc(slices.Clone(req.Topics), func(t kmsg.OffsetDeleteRequestTopic) bool {
-		if c.May(index.OpRead, OfTopic(t.Topic)) {
+		if !c.refuses(index.OpRead, OfTopic(t.Topic)) {
 			return false
 		}
 		row := kmsg.OffsetDeleteResponseTopic{Topic: t.Topic}

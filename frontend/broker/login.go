@@ -182,6 +182,7 @@ func (c *Client) logInWithToken(ctx context.Context, actAs, token string) error 
 	case errors.Is(err, credential.ErrNoKeys), ctx.Err() != nil:
 		return err
 	}
+	c.logFailedLogin("", err)
 	time.Sleep(failureDelay) // A signature cannot be guessed, so this only calms a client that retries.
 	return fmt.Errorf("%w: %w", ErrUnauthenticated, err)
 }

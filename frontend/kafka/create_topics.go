@@ -3,6 +3,7 @@ package kafka
 import (
 	"fmt"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"varve/frontend/broker"
@@ -40,8 +41,10 @@ func (c *call) createTopics(req *kmsg.CreateTopicsRequest) (kmsg.Response, error
 		a.Topic = t.Topic
 		if a.ErrorCode, a.ErrorMessage = c.explain(result.Err); result.Err == nil {
 			a.TopicID = result.Topic.UUID
-			if a.ConfigErrorCode = c.code(c.client.Authorize(index.OpDescribeConfigs, broker.OfTopic(t.Topic))); a.ConfigErrorCode == 0 {
+			if c.client.May(index.OpDescribeConfigs, broker.OfTopic(t.Topic)) {
 				a.NumPartitions, a.ReplicationFactor, a.Configs = result.Topic.Partitions, 1, createdSettings(result.Topic)
+			} else {
+				a.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code
 			}
 		}
 		resp.Topics = append(resp.Topics, a)

@@ -128,6 +128,7 @@ func (c *call) code(err error) int16 {
 		return 0
 	}
 	if code := denialCode(err); code != nil {
+		broker.LogDenial(err)
 		c.counts.failed(code)
 		return code.Code
 	}

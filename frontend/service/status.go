@@ -64,12 +64,13 @@ var statuses = []struct {
 	{errUnavailable, api.Status_STATUS_UNAVAILABLE},
 }
 
-// StatusOf translates an error. Any that is not listed comes from storage. An
-// error for a whole broker call must first pass [Unavailable] or [UnknownOutcome].
+// StatusOf translates an error for an answer. Any that is not listed comes from storage.
+// An error for a whole broker call must first pass [Unavailable] or [UnknownOutcome].
 func StatusOf(err error) api.Status {
 	if err == nil {
 		return api.Status_STATUS_OK
 	}
+	broker.LogDenial(err)
 	for _, known := range statuses {
 		if errors.Is(err, known.cause) {
 			return known.status

@@ -1,11 +1,13 @@
 package access
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -13,9 +15,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"varve/frontend/broker"
+	"varve/frontend/node"
 	"varve/index"
 	"varve/protocol/api"
 	"varve/protocol/batch"
+	wire "varve/protocol/native"
 	"varve/storage/objstore"
 )
 
@@ -176,5 +180,74 @@ func TestGrantHoldsAtOnceOnAFrontendThatLags(t *testing.T) {
 			f.grant(s.allowances(row.needs)...)
 			c.succeed(row.request(s))
 		}
+	})
+}
+
+func TestACLsCanBeReadAtOnceWhereTheFirstUserIsNews(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		open := func(cfg *node.Config) { cfg.Auth = broker.Auth{} }
+		f.start("first", objstore.Options{}, open)
+		reader, err := f.start("reader", objstore.Options{ReadOnly: true}, open).Connect(t.Context())
+		f.must(err)
+		defer reader.Close()
+		reader.Introduce(broker.Origin{Loopback: true})
+		f.start("second", objstore.Options{}) // makes the administrator
+		found, err := reader.ACLs(t.Context(), broker.ACLFilter{})
+		f.must(errors.Join(err, found.Err))
+	})
+}
+
+func TestADeletedUserLosesANativeConnectionInMidCall(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		s := f.newScene()
+		f.grant(allow(index.OpRead, topic(s)))
+		f.start("reader", objstore.Options{ReadOnly: true})
+		c := f.native(user)
+		wait := &api.ConsumeRequest{Topic: s.topic, WaitMs: 50_000, Positions: []*api.Position{{Offset: new(int64(1))}}}
+		frame, err := wire.EncodeMessage(wire.Call, wire.Protobuf, 1, &api.Call{Request: &api.Call_Consume{Consume: wait}})
+		f.must(err)
+		_, err = c.conn.Write(frame)
+		f.must(err)
+		f.admin.succeed(&kmsg.AlterUserSCRAMCredentialsRequest{Deletions: []kmsg.AlterUserSCRAMCredentialsRequestDeletion{{Name: user, Mechanism: 1}}})
+		f.admin.succeed(s.produce(oneRecord()))
+		f.must(c.conn.SetReadDeadline(time.Now().Add(10 * time.Second)))
+		rest, err := io.ReadAll(c.conn)
+		f.must(err)
+		f.equal("it got the later record", strings.Contains(string(rest), "secret"), false)
+	})
+}
+
+func TestAReplayIsBoundByNoRule(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		s := f.newScene()
+		denial := allow(index.OpAll, topic(s))
+		denial.Principal, denial.PermissionType = "User:*", kmsg.ACLPermissionTypeDeny
+		f.grant(denial)
+		f.limit("consumer_byte_rate", 1)
+		f.start("replay", objstore.Options{ReadOnly: true}, func(cfg *node.Config) { cfg.OneClient, cfg.Auth = true, broker.Auth{} })
+		c := f.kafka(nobody)
+		for range 3 {
+			resp := c.succeed(s.fetch(0)).(*kmsg.FetchResponse)
+			f.equal("records, and the pause", []any{len(resp.Topics[0].Partitions[0].RecordBatches) > 0, resp.ThrottleMillis}, []any{true, 0})
+		}
+	})
+}
+
+func TestATopicThatWasJustMadeIsWhole(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		c, err := f.start("second", objstore.Options{}).Connect(f.Context())
+		f.must(err)
+		defer c.Close()
+		c.Introduce(broker.Origin{})
+		f.must(c.LogIn(f.Context(), admin, password))
+		specs := []broker.TopicSpec{{Name: "made", Partitions: 1, Settings: map[string]string{"max.message.bytes": "5000"}}}
+		planned, planErr := c.CreateTopics(f.Context(), specs, true)
+		made, madeErr := c.CreateTopics(f.Context(), specs, false)
+		used, usedErr := c.Topics(f.Context(), []broker.TopicRef{{Name: "used"}}, true)
+		f.must(errors.Join(planErr, madeErr, usedErr))
+		f.equal("the plan's policy", planned[0].Topic.Policy.MaxBatchBytes, 5000)
+		f.equal("one made on request", *made[0].Topic, *c.LocalTopic("made").Topic)
+		f.equal("one made by use", *used[0].Topic, *c.LocalTopic("used").Topic)
 	})
 }

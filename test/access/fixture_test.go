@@ -15,6 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 
 	"varve/frontend/broker"
 	"varve/frontend/kafka"
@@ -44,11 +46,21 @@ type fixture struct {
 	front   string
 	admin   *kafkaConn
 	scenes  int
+
+	log  *zap.Logger // of every frontend
+	logs *observer.ObservedLogs
+	// listing says that what is tried leaves things out, which is no denial.
+	listing bool
+}
+
+func newFixture(t *testing.T) *fixture {
+	core, logs := observer.New(zap.WarnLevel)
+	return &fixture{T: t, network: memnet.New(), bucket: memory.New(), log: zap.New(core), logs: logs}
 }
 
 func simulate(t *testing.T, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{T: t, network: memnet.New(), bucket: memory.New()}
+		f := newFixture(t)
 		f.start("first", objstore.Options{})
 		f.admin = f.kafka(admin)
 		made, err := kadm.NewClient(f.client(admin)).AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{
@@ -60,13 +72,16 @@ func simulate(t *testing.T, test func(*fixture)) {
 }
 
 // start adds a frontend with all three listeners, and sends clients to it from now on.
-func (f *fixture) start(name string, store objstore.Options) {
+func (f *fixture) start(name string, store objstore.Options, adjust ...func(*node.Config)) *broker.Broker {
 	cfg := node.Config{
-		Bucket: objstore.New(f.bucket, store), DataDir: f.TempDir(),
+		Bucket: objstore.New(f.bucket, store), DataDir: f.TempDir(), Log: f.log,
 		Auth: broker.Auth{Required: true, AdminUser: admin, AdminPassword: password, BehindTLS: true},
 	}
 	if !store.ReadOnly {
 		cfg.PeerListener, cfg.DialPeer = f.network.Listen(name+":6092"), f.network.Dialer(name)
+	}
+	for _, change := range adjust {
+		change(&cfg)
 	}
 	n, err := node.Open(f.Context(), cfg)
 	f.must(err)
@@ -91,6 +106,7 @@ func (f *fixture) start(name string, store objstore.Options) {
 		f.must(errors.Join(errors.Join(failures[:]...), n.Close(ctx)))
 		time.Sleep(time.Second) // net/http lingers over a body that it left unread
 	})
+	return n.Broker
 }
 
 func (f *fixture) must(err error) {
@@ -178,6 +194,15 @@ func (f *fixture) grant(acls ...kmsg.CreateACLsRequestCreation) {
 	f.admin.succeed(&kmsg.CreateACLsRequest{Creations: acls})
 }
 
+// limit gives every user a quota.
+func (f *fixture) limit(key string, rate float64) {
+	f.admin.succeed(&kmsg.AlterClientQuotasRequest{Entries: []kmsg.AlterClientQuotasRequestEntry{{
+		Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "user"}}, Ops: []kmsg.AlterClientQuotasRequestEntryOp{{Key: key, Value: rate}},
+	}}})
+}
+
+const denied = "denied a request" // in the log
+
 // The outcomes that all listeners share. Anything else is spelt as it came.
 const (
 	served    = "served"
@@ -186,22 +211,34 @@ const (
 )
 
 // climb tries something as nobody, as the user with no rights, with each needed
-// right denied among all others, and at last with just the needed ones.
+// right denied among all others, and at last with just the needed ones. Only a
+// refusal may be logged, and each must be.
 func (f *fixture) climb(what string, needs []need, try func(who string, s scene, lacks index.ResourceType) string) {
 	s := f.newScene()
 	all := s.allowances(needs)
+	expect := func(how, who string, lacks index.ResourceType, want string) {
+		before := f.logs.FilterMessage(denied).Len()
+		f.equal(what+how, try(who, s, lacks), want)
+		logged := f.logs.FilterMessage(denied).Len() > before
+		if !f.listing || want != forbidden {
+			f.equal(what+how+" is logged", logged, want == forbidden)
+		}
+		if logged {
+			time.Sleep(time.Minute) // after which a line may be repeated
+		}
+	}
 	f.grant()
-	f.equal(what+" as nobody", try(nobody, s, 0), turnedOut)
+	expect(" as nobody", nobody, 0, turnedOut)
 	for i, n := range needs {
 		r := n.resource(s)
 		if i == 0 {
-			f.equal(what+" with no rights", try(user, s, r.Type), forbidden)
+			expect(" with no rights", user, r.Type, forbidden)
 		}
 		denial := all[i]
 		denial.PermissionType = kmsg.ACLPermissionTypeDeny
 		f.grant(append([]kmsg.CreateACLsRequestCreation{denial, allow(index.OpAll, r)}, all...)...)
-		f.equal(fmt.Sprintf("%s with all but %s on the %s", what, n.op, r.Type), try(user, s, r.Type), forbidden)
+		expect(fmt.Sprintf(" with all but %s on the %s", n.op, r.Type), user, r.Type, forbidden)
 	}
 	f.grant(all...)
-	f.equal(what+" with its rights", try(user, s, 0), served)
+	expect(" with its rights", user, 0, served)
 }

@@ -191,6 +191,7 @@ func TestKafkaAPIs(t *testing.T) {
 	for _, row := range kafkaRows {
 		t.Run(row.key().Name(), func(t *testing.T) {
 			simulate(t, func(f *fixture) {
+				f.listing = row.lists != nil
 				own, api := f.kafka(user), f.admin.versions[row.key()]
 				for v := max(api.MinVersion, row.since); v <= api.MaxVersion; v++ {
 					f.climb(fmt.Sprint("v", v), row.needs, func(who string, s scene, lacks index.ResourceType) string {
