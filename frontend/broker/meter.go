@@ -20,8 +20,8 @@ const (
 )
 
 // A meter counts the bytes that some clients have moved, and those that their quota
-// has allowed so far. Bytes are charged once moved, so a request of any size
-// passes, and the next one waits until the difference is made up.
+// has allowed so far. A request waits only for the bytes charged before its own, so
+// one of any size passes, and the next waits until the difference is made up.
 type meter struct {
 	charged, allowed float64
 	rate             float64 // bytes a second
@@ -90,6 +90,14 @@ func (ms *meters) charge(a account, rate int64, bytes int) reading {
 	m.advance(now)
 	m.charged += float64(bytes)
 	return reading{m, *m}
+}
+
+// refund takes back bytes that were charged and never moved. It allows more rather
+// than charging less, since those who wait know their turns by what was charged.
+func (ms *meters) refund(m *meter, bytes int) {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	m.allowed += float64(bytes)
 }
 
 // sweep drops the meters that have saved up all they can, as a new one has.

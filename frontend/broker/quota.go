@@ -39,6 +39,13 @@ type standing struct {
 	id atomic.Pointer[string] // nil for none
 	// cleared means that the next produce has had its wait.
 	cleared bool
+	booked  atomic.Pointer[booking] // for the next produce, or nil
+}
+
+// booking is bytes that were charged ahead of their request, to hold its turn.
+type booking struct {
+	meter *meter
+	bytes int
 }
 
 // SetClientID says what the client calls itself in the request at hand.
@@ -69,27 +76,47 @@ func (c *Client) charge(flow index.Flow, bytes int) reading {
 	if entity.Client.Reach != index.Together {
 		a.clientID = id
 	}
-	r := c.meters.charge(a, rate, bytes)
-	if bytes > 0 && r.debt() > 0 {
+	return c.meters.charge(a, rate, bytes)
+}
+
+// settle charges the bytes that a request moved, less those that it had booked.
+func (c *Client) settle(flow index.Flow, bytes int, booked *booking) {
+	owed := bytes
+	if booked != nil {
+		if owed -= booked.bytes; owed < 0 {
+			c.meters.refund(booked.meter, -owed)
+		}
+	}
+	if r := c.charge(flow, max(owed, 0)); bytes > 0 && r.debt() > 0 {
 		c.overQuota.WithLabelValues(QuotaKeys[flow]).Inc()
 	}
-	return r
+}
+
+// cancelBooking is for a produce that will not come.
+func (c *Client) cancelBooking() {
+	if booked := c.standing.booked.Swap(nil); booked != nil {
+		c.meters.refund(booked.meter, booked.bytes)
+	}
 }
 
 // Throttle is how long the client should pause to be within its quota.
 func (c *Client) Throttle(flow index.Flow) time.Duration { return c.charge(flow, 0).debt() }
 
 // await waits until the bytes charged so far are allowed. Later ones do not count,
-// so clients that share a quota cannot starve each other. A patience of zero has
-// no end. It gives the client's rate, which is zero without a quota.
-func (c *Client) await(ctx context.Context, flow index.Flow, patience time.Duration) (rate float64, err error) {
-	first := c.charge(flow, 0)
-	if first.debt() == 0 {
-		return first.state.rate, nil
+// so clients that share a quota cannot starve each other. It books those that the
+// request expects to move: else all who wait would go at once, a request ahead each.
+// A patience of zero has no end. It gives the client's rate, which is zero without a quota.
+func (c *Client) await(ctx context.Context, flow index.Flow, expected int, patience time.Duration) (rate float64, err error) {
+	first := c.charge(flow, expected)
+	if first.meter == nil {
+		return 0, nil
+	}
+	if expected > 0 {
+		c.standing.booked.Store(&booking{first.meter, expected})
 	}
 	start := time.Now()
 	for r := first; r.meter == first.meter; r = c.charge(flow, 0) {
-		left := r.state.until(first.state.charged)
+		left := r.state.until(first.state.charged - float64(expected))
 		if left == 0 {
 			break
 		}
@@ -108,12 +135,16 @@ func (c *Client) await(ctx context.Context, flow index.Flow, patience time.Durat
 // AwaitProduce holds a client that is over its quota, for as long as patience or,
 // if that is zero, as it takes. It comes before every Produce and Publish. A listener
 // calls it before it reads the request, so that the wait holds no shared memory;
-// only the first call since the last produce waits.
-func (c *Client) AwaitProduce(ctx context.Context, patience time.Duration) (err error) {
-	if !c.standing.cleared {
-		_, err = c.await(ctx, index.Producing, patience)
-		c.standing.cleared = err == nil
+// only the first call since the last produce waits. The size is the request's, or zero
+// if that is not known.
+func (c *Client) AwaitProduce(ctx context.Context, size int, patience time.Duration) (err error) {
+	if c.standing.cleared {
+		return nil
 	}
+	if _, err = c.await(ctx, index.Producing, size, patience); err != nil {
+		c.cancelBooking()
+	}
+	c.standing.cleared = err == nil
 	return err
 }
 
@@ -122,14 +153,14 @@ func (c *Client) chargeProduce(records []Records) {
 	for _, r := range records {
 		bytes += len(r.Batch)
 	}
-	c.charge(index.Producing, bytes)
+	c.settle(index.Producing, bytes, c.standing.booked.Swap(nil))
 	c.standing.cleared = false
 }
 
 // awaitFetch holds a client that is over its quota, and then cuts the size of its
 // answer to a second's worth, so that records flow evenly.
 func (c *Client) awaitFetch(ctx context.Context, patience time.Duration, maxBytes int) (int, error) {
-	rate, err := c.await(ctx, index.Fetching, patience)
+	rate, err := c.await(ctx, index.Fetching, 0, patience)
 	if rate > 0 || err != nil {
 		maxBytes = int(min(float64(maxBytes), rate))
 	}
@@ -141,5 +172,6 @@ func (c *Client) chargeFetch(fetched []Fetched) {
 	for i := range fetched {
 		bytes += len(fetched[i].Batches)
 	}
-	c.charge(index.Fetching, bytes)
+	c.settle(index.Fetching, bytes, nil)
+	c.cfg.Pulse.Fetched(bytes)
 }

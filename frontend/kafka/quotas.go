@@ -36,7 +36,7 @@ func (c *conn) awaitQuota(api kmsg.Key, size int) error {
 	if c.client.SetClientID(id); api == kmsg.Fetch {
 		return nil
 	}
-	return c.client.AwaitProduce(c.link.Reading, 0)
+	return c.client.AwaitProduce(c.link.Reading, size, 0)
 }
 
 // maxFetchThrottle brings a consumer back soon enough to notice a raised quota.

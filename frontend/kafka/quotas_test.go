@@ -143,6 +143,51 @@ func TestAQuotaHoldsWhateverClientsDo(t *testing.T) {
 	}
 }
 
+func TestProducersThatShareAQuotaTakeTurns(t *testing.T) {
+	simulate(t, Config{}, func(t *testing.T, f *fixture) {
+		admin, size := f.connect(), len(bigBatch())
+		in := admin.create("t", 1)
+		admin.alterQuota(quotaRequest(1, "user", rateOf(produceRate, float64(size))), nil)
+		start := time.Now()
+		var producers sync.WaitGroup
+		for range 8 {
+			producers.Go(func() {
+				for c := f.connect(); time.Since(start) < time.Minute; {
+					_, pause := produceSome(c, in)
+					time.Sleep(time.Duration(pause) * time.Millisecond)
+				}
+			})
+		}
+		defer producers.Wait()
+		time.Sleep(time.Second / 2)
+		for second := int64(0); second < 60; second++ {
+			// One is saved up, and one is served before it is made up for.
+			if batches := admin.listOffset(1, in, -1).Offset; batches < second+1 || batches > second+2 {
+				t.Fatalf("at a batch a second, there are %d after %d s", batches, second)
+			}
+			time.Sleep(time.Second)
+		}
+	})
+}
+
+func TestAProduceThatNeverArrivesCostsNoQuota(t *testing.T) {
+	simulate(t, Config{}, func(t *testing.T, f *fixture) {
+		c, quitter := f.connect(), f.connect()
+		in := c.create("t", 1)
+		c.alterQuota(quotaRequest(1, "user", rateOf(produceRate, 1000)), nil)
+		_, err := quitter.Write(new(kmsg.RequestFormatter).AppendRequest(nil, produceRequest(9, in, bigBatch()), 1)[:2000])
+		must(t, err)
+		time.Sleep(time.Second)
+		req := produceRequest(9, in, oneRecord())
+		c.send(req)
+		time.Sleep(time.Second)
+		start := time.Now()
+		must(t, quitter.Close())
+		equal(t, "the pause", c.receive(req).(*kmsg.ProduceResponse).ThrottleMillis, 0)
+		equal(t, "the next in line went on", time.Since(start) < 2*time.Second, true)
+	})
+}
+
 func TestWhoSharesAQuota(t *testing.T) {
 	for entity, shared := range map[string]bool{"user": true, "user=ANONYMOUS": true, "client-id": false, "user client-id": false} {
 		simulate(t, Config{}, func(t *testing.T, f *fixture) {

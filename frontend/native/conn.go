@@ -74,7 +74,7 @@ func (c *conn) serveFrame() error {
 		}
 	}
 	if h.Type.AnsweredBy() == wire.Produced || h.Type == wire.Call && h.Size > likelyPublishBytes {
-		if err := c.client.AwaitProduce(c.link.Reading, 0); err != nil {
+		if err := c.client.AwaitProduce(c.link.Reading, int(h.Size), 0); err != nil {
 			return err
 		}
 	}

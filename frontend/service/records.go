@@ -21,7 +21,7 @@ func (c *call) publish(req *api.PublishRequest) finish {
 	if err != nil {
 		return refuse(err)
 	}
-	if err := c.client.AwaitProduce(c.wait, 0); err != nil {
+	if err := c.client.AwaitProduce(c.wait, 0, 0); err != nil {
 		return refuse(Unavailable(err))
 	}
 	topic := req.GetTopic() // so that the request's memory is free while the answer waits

@@ -84,7 +84,7 @@ func newCalls() (path string, serve func(*request, http.ResponseWriter, *http.Re
 	)
 	return path, func(q *request, w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == apiconnect.VarvePublishProcedure {
-			if err := q.awaitProduce(); err != nil {
+			if err := q.awaitProduce(r); err != nil {
 				q.fail(w, r, err)
 				return
 			}

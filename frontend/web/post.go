@@ -20,7 +20,7 @@ import (
 func (q *request) post(w http.ResponseWriter, r *http.Request) {
 	record, null, err := parseRecord(r.URL.RawQuery)
 	if err == nil {
-		err = q.awaitProduce()
+		err = q.awaitProduce(r)
 	}
 	if err == nil {
 		record.Value, err = readValue(w, r, null)
@@ -40,8 +40,9 @@ func (q *request) post(w http.ResponseWriter, r *http.Request) {
 }
 
 // awaitProduce leaves the body unread while the caller is over its quota.
-func (q *request) awaitProduce() error {
-	return service.Unavailable(q.client.AwaitProduce(q.wait, broker.QuotaPatience))
+func (q *request) awaitProduce(r *http.Request) error {
+	size := int(min(max(r.ContentLength, 0), api.MaxCallBytes))
+	return service.Unavailable(q.client.AwaitProduce(q.wait, size, broker.QuotaPatience))
 }
 
 func invalid(format string, args ...any) error {
