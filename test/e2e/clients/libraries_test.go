@@ -82,7 +82,7 @@ func goProgram(library string) func(check) []string {
 var (
 	compileJava = sync.OnceValue(func() error {
 		return compile("javac", "-proc:none", "-cp", "../../../.tools/kafka/libs/*", "-d", processes.Dir,
-			"programs/WithJava.java", "programs/WithStreams.java")
+			"programs/WithJava.java", "programs/WithStreams.java", "programs/WithLeastRights.java")
 	})
 	compileGo = sync.OnceValue(func() error {
 		return compile("go", "build", "-C", "programs/go", "-buildvcs=false", "-o", filepath.Join(processes.Dir, "with-go"))

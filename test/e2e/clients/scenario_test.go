@@ -97,12 +97,12 @@ func (s *scenario) produce() (wave []string) {
 	return wave
 }
 
-func (s *scenario) awaitExit(wait func() error) {
-	s.Helper()
-	s.await(func() error {
+func (c check) awaitExit(wait func() error) {
+	c.Helper()
+	c.await(func() error {
 		err := wait()
 		if !errors.Is(err, rig.ErrStillRunning) {
-			s.must(err)
+			c.must(err)
 		}
 		return err
 	})
