@@ -4,11 +4,8 @@ package e2e
 
 import (
 	"bytes"
+	"errors"
 	"io"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"regexp"
 	"slices"
@@ -16,9 +13,11 @@ import (
 	"testing"
 
 	"github.com/minio/minio-go/v7"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"varve/test/rig"
+	"varve/test/slowstore"
 )
 
 // command runs varve to its end, and gives what it printed.
@@ -84,11 +83,13 @@ func TestABackupMadeUnderLoadByTheManualsStepsRestores(t *testing.T) {
 		first := w.objectsIn(bucket, "segments/")[0]
 		w.await("collection", func() bool { return !slices.Contains(w.objectsIn(bucket, "segments/"), first) })
 
-		var owed []*kgo.Record // committed, and so all that was acknowledged
+		var owed kadm.ListedOffsets // the ends, which are past all that was acknowledged
+		admin, err := original.Client()
+		w.must(err)
+		defer admin.Close()
 		for range 2 {
-			var err error
-			owed, err = original.ReadToEnd(w.ctx, workloadTopic, kgo.ReadUncommitted())
-			w.must(err)
+			owed, err = kadm.NewClient(admin).ListEndOffsets(w.ctx, workloadTopic)
+			w.must(errors.Join(err, owed.Error()))
 			w.followManual("Backing up", urls, oldEnv)
 			producer.awaitProgress()
 		}
@@ -106,12 +107,15 @@ func TestABackupMadeUnderLoadByTheManualsStepsRestores(t *testing.T) {
 		for _, r := range found {
 			values[[2]int64{int64(r.Partition), r.Offset}] = r.Value
 		}
-		for _, r := range owed {
+		written, err := original.ReadToEnd(w.ctx, workloadTopic, kgo.ReadUncommitted())
+		w.must(err)
+		written = slices.DeleteFunc(written, func(r *kgo.Record) bool { return r.Offset >= owed[r.Topic][r.Partition].Offset })
+		for _, r := range written {
 			if !bytes.Equal(values[[2]int64{int64(r.Partition), r.Offset}], r.Value) {
 				w.Fatalf("offset %d of partition %d was not restored", r.Offset, r.Partition)
 			}
 		}
-		if w.Logf("%d records were owed, and %d restored", len(owed), len(found)); len(owed) == 0 {
+		if w.Logf("%d records were owed, and %d restored", len(written), len(found)); len(written) == 0 {
 			w.Error("nothing was written before the backup")
 		}
 
@@ -164,17 +168,9 @@ func TestDoctorAndVerifyFindPlantedFaults(t *testing.T) {
 	misled.Kill()
 	f.Kill()
 
-	heedless := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
-		r.SetURL(&url.URL{Scheme: "http", Host: bucket.Addr})
-		r.Out.Host = r.In.Host
-	}, ModifyResponse: func(r *http.Response) error {
-		if r.StatusCode == http.StatusPreconditionFailed {
-			r.StatusCode = http.StatusOK
-		}
-		return nil
-	}})
-	defer heedless.Close()
-	w.expectFinding([]string{"doctor", "--bucket", w.bucket().Via(heedless.Listener.Addr().String()).URL("s3")}, "FAIL +bucket creates .*any topic", "Fix: It does not honour create-if-absent")
+	heedless, proxy := w.proxiedBucket()
+	proxy.SetFaults(slowstore.Faults{IgnoreIfNoneMatch: true})
+	w.expectFinding([]string{"doctor", "--bucket", heedless.URL("s3")}, "FAIL +bucket creates .*any topic", "Fix: It does not honour create-if-absent")
 
 	content := func(key string) []byte {
 		object, err := w.minio.Client.GetObject(w.ctx, bucket.Name, key, minio.GetObjectOptions{})
