@@ -258,11 +258,13 @@ func (s *session) exercise(k *kafkaNode) error {
 		if _, err := y.cursor.Tail(s.ctx, load); err != nil {
 			return err
 		}
-		if _, err := y.topic.Flood(s.ctx, s.burst(1, recordSize)); err != nil {
-			return err
-		}
-		if _, err := y.cursor.CatchUp(s.ctx); err != nil {
-			return err
+		for range 5 {
+			if _, err := y.topic.Flood(s.ctx, s.burst(1, recordSize)); err != nil {
+				return err
+			}
+			if _, err := y.cursor.CatchUp(s.ctx); err != nil {
+				return err
+			}
 		}
 		if err := y.remove(s.ctx); err != nil {
 			return err
