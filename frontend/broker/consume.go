@@ -116,7 +116,8 @@ func (c *Client) Consume(ctx context.Context, request ConsumeRequest) (*Consumed
 		return nil, err
 	}
 	answer.memory.Resize(r.cost())
-	c.charge(index.Fetching, answer.bytes+answer.count*recordCost)
+	c.settle(index.Fetching, answer.bytes+answer.count*recordCost, nil)
+	c.cfg.Pulse.Fetched(answer.bytes + answer.count*recordCost)
 	return answer, nil
 }
 

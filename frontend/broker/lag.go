@@ -27,24 +27,32 @@ type GroupLag struct {
 }
 
 // GroupLags answers for each group, reflecting all that was acknowledged before.
-// It leaves out the topics that the client may not describe.
-func (c *Client) GroupLags(ctx context.Context, groups []string) ([]GroupLag, error) {
+// It leaves out the topics that the client may not describe. Each answer is made
+// as it is asked for, since together they may hold every offset of the cluster.
+func (c *Client) GroupLags(ctx context.Context, groups []string) (iter.Seq2[int, GroupLag], error) {
 	if err := c.journal.Barrier(ctx); err != nil {
 		return nil, err
 	}
-	lags := make([]GroupLag, len(groups))
-	for i, group := range groups {
-		g := &lags[i]
-		if g.Group, g.Err = group, c.Authorize(index.OpDescribe, OfGroup(group)); g.Err != nil {
-			continue
-		}
-		for p := range c.partitionLags(group) {
-			if c.May(index.OpDescribe, OfTopic(p.Topic)) {
-				g.Partitions, g.Total = append(g.Partitions, p), g.Total+p.Lag
+	return func(yield func(int, GroupLag) bool) {
+		for i, group := range groups {
+			if !yield(i, c.groupLag(group)) {
+				return
 			}
 		}
+	}, nil
+}
+
+func (c *Client) groupLag(group string) GroupLag {
+	g := GroupLag{Group: group, Err: c.Authorize(index.OpDescribe, OfGroup(group))}
+	if g.Err != nil {
+		return g
 	}
-	return lags, nil
+	for p := range c.partitionLags(group) {
+		if c.May(index.OpDescribe, OfTopic(p.Topic)) {
+			g.Partitions, g.Total = append(g.Partitions, p), g.Total+p.Lag
+		}
+	}
+	return g
 }
 
 // partitionLags reads the local index, and judges nothing.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	"varve/frontend/budget"
 	"varve/index"
@@ -37,6 +38,7 @@ type Appended struct {
 // Produced is a produce on its way to shared storage.
 type Produced struct {
 	broker   *Broker
+	began    time.Time
 	results  []Appended
 	accepted []tiering.Append
 	slots    []int // the result that each accepted batch is for
@@ -46,7 +48,7 @@ type Produced struct {
 // Produce checks batches and appends the good ones, in order after the client's
 // earlier ones. It blocks only for back-pressure. Wait must be called.
 func (c *Client) Produce(ctx context.Context, records []Records) *Produced {
-	p := &Produced{broker: c.Broker, results: make([]Appended, len(records))}
+	p := &Produced{broker: c.Broker, began: time.Now(), results: make([]Appended, len(records))}
 	c.chargeProduce(records)
 	if refused := c.checkWritable(); refused != nil {
 		for i := range p.results {
@@ -118,6 +120,7 @@ func (c *Client) authorizeTransactional(records []byte) error {
 // or refused. It takes no context, because the batches' memory is in use until
 // it returns; it ends when the frontend stops.
 func (p *Produced) Wait() ([]Appended, error) {
+	stored := 0
 	for i := range p.accepted {
 		placed, err := p.accepted[i].Wait()
 		if err != nil {
@@ -129,9 +132,12 @@ func (p *Produced) Wait() ([]Appended, error) {
 			result.LogStart = int64(bounds.Start)
 		}
 		if result.Err = placed.Refusal.Err(); result.Err == nil {
-			result.Offset = int64(placed.Offset)
+			result.Offset, stored = int64(placed.Offset), stored+len(p.accepted[i].Batch)
 			result.AppendTime = p.broker.appendTime(&p.accepted[i], placed.Offset)
 		}
+	}
+	if stored > 0 {
+		p.broker.cfg.Pulse.Produced(stored, time.Since(p.began))
 	}
 	return p.results, p.err
 }

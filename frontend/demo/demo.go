@@ -20,7 +20,7 @@ import (
 // With these settings, the local tier holds only the newest of the fresh
 // segments, so all three tiers are in use from the first merge on.
 const (
-	CacheSize     = 4 << 20
+	CacheSize     = 2 << 20
 	MergeInterval = 20 * time.Second
 	DeleteGrace   = time.Minute
 )
@@ -48,7 +48,16 @@ func Run(ctx context.Context, b *broker.Broker, log *zap.Logger) {
 	defer tasks.Wait()
 	repeat := func(every time.Duration, round func(context.Context, *broker.Client) error) {
 		tasks.Go(func() {
-			for ticks := time.Tick(every); ctx.Err() == nil; {
+			// Half a period late, a round never falls on the edge between two of a chart's samples.
+			for next := time.Now().Add(every / 2); ; next = next.Add(every) {
+				select {
+				case <-time.After(time.Until(next)):
+				case <-ctx.Done():
+					return
+				}
+				if time.Since(next) > every {
+					continue // the machine has been busy or asleep
+				}
 				c, err := b.Insider(ctx, user)
 				if err == nil {
 					err = round(ctx, c)
@@ -57,10 +66,6 @@ func Run(ctx context.Context, b *broker.Broker, log *zap.Logger) {
 				if err != nil && ctx.Err() == nil {
 					log.Warn("the demo missed a round", zap.Error(err))
 				}
-				select {
-				case <-ticks:
-				case <-ctx.Done():
-				}
 			}
 		})
 	}
@@ -68,7 +73,7 @@ func Run(ctx context.Context, b *broker.Broker, log *zap.Logger) {
 		repeat(f.every, f.publish)
 	}
 	repeat(time.Second, (&reader{group: "billing", topic: "orders", pace: 1000}).read)
-	repeat(time.Second, (&reader{group: "analytics", topic: "telemetry", pace: 100}).read)
+	repeat(time.Second, (&reader{group: "analytics", topic: "orders", pace: 12}).read)
 }
 
 // publish makes the topic again if it has been deleted.

@@ -36,7 +36,7 @@ func orders(load float64) []broker.NewRecord {
 
 // telemetry is binary, and each round is too large to travel in a journal entry.
 func telemetry(load float64) []broker.NewRecord {
-	return several(400+300*load, func() broker.NewRecord {
+	return several(550+300*load, func() broker.NewRecord {
 		readings := make([]byte, 0, 1024)
 		for level := uint16(rand.N(4096)); len(readings) < cap(readings); level += uint16(rand.N(16)) {
 			readings = binary.BigEndian.AppendUint16(readings, level)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,6 +18,7 @@ import (
 
 	"varve/frontend/broker"
 	"varve/frontend/coordinator"
+	"varve/frontend/pulse"
 	"varve/index"
 	"varve/storage/cluster"
 	"varve/storage/journal"
@@ -78,6 +80,7 @@ type Node struct {
 	index   *index.Index
 	journal *journal.Journal
 	tiers   *tiering.Tiers
+	pulse   *pulse.Pulse
 	groups  *ownGroups // nil unless the frontend is read-only
 	done    <-chan struct{}
 }
@@ -93,6 +96,8 @@ func Open(ctx context.Context, cfg Config) (_ *Node, err error) {
 				_ = cfg.PeerListener.Close()
 			}
 			err = errors.Join(err, n.release(nil, nil))
+		} else {
+			n.pulse.Start()
 		}
 	}()
 	if n.dir, err = lockDataDir(cfg.DataDir); err != nil {
@@ -231,9 +236,13 @@ func (n *Node) assemble(id cluster.ID, cfg Config, vetted func() error) (err err
 		}
 		groups.Journal, groups.Index = n.groups.journal, n.groups.index
 	}
+	n.pulse = pulse.New(pulse.Config{
+		Journal: n.journal, Stores: slices.Compact([]*objstore.Store{cfg.Bucket, cfg.Journal}), PeerAddress: cfg.PeerAddress,
+		Connections: func() int64 { return n.Broker.Connections() }, CachedBytes: n.tiers.CachedBytes,
+	})
 	n.Broker = broker.New(broker.Config{
-		Cluster: id, Journal: n.journal, Index: n.index, Tiers: n.tiers, Coordinator: coordinator.New(groups),
-		AutoCreateTopics: !cfg.NoAutoCreate, DefaultPartitions: cfg.DefaultPartitions, Auth: cfg.Auth, Metrics: cfg.Metrics,
+		Cluster: id, Journal: n.journal, Index: n.index, Tiers: n.tiers, Coordinator: coordinator.New(groups), Pulse: n.pulse,
+		AutoCreateTopics: !cfg.NoAutoCreate, DefaultPartitions: cfg.DefaultPartitions, Auth: cfg.Auth, Metrics: cfg.Metrics, Log: cfg.Log,
 	})
 	return nil
 }
@@ -257,6 +266,9 @@ func (n *Node) Close(ctx context.Context) error {
 }
 
 func (n *Node) release(head, groupsHead []byte) (err error) {
+	if n.pulse != nil {
+		n.pulse.Close()
+	}
 	if n.tiers != nil {
 		n.tiers.Close()
 	}

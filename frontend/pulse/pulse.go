@@ -40,20 +40,20 @@ type Config struct {
 
 // Pulse is one frontend's recent traffic.
 type Pulse struct {
-	cfg     Config
-	started time.Time
-	office  atomic.Pointer[journal.Office] // while this frontend is the sequencer
+	cfg    Config
+	office atomic.Pointer[journal.Office] // while this frontend is the sequencer
 
 	produced, fetched atomic.Int64
 	acknowledged      [buckets]atomic.Uint32
 
 	mu            sync.Mutex  // guards the rest
-	timer         *time.Timer // nil once closed
-	samples       []Sample    // oldest first
-	writes, reads int64       // at the last sample
+	timer         *time.Timer // nil unless it is started
+	started       time.Time
+	samples       []Sample // oldest first
+	writes, reads int64    // at the last sample
 }
 
-// New begins to take samples, until Close. Call it before the journal is started.
+// New makes a Pulse. Call it before the journal is started.
 func New(cfg Config) *Pulse {
 	p := &Pulse{cfg: cfg, started: time.Now()}
 	cfg.Journal.Handle(reportService, func(context.Context, []byte) ([]byte, error) { return codec.Append(nil, p.report()), nil })
@@ -63,10 +63,27 @@ func New(cfg Config) *Pulse {
 		<-ctx.Done()
 		p.office.Store(nil)
 	})
+	return p
+}
+
+// Start takes samples until Close. It leaves out the requests of start-up, which
+// say nothing of what a month will cost.
+func (p *Pulse) Start() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.timer = time.AfterFunc(Step, p.sample)
-	return p
+	p.billed()
+	p.started, p.timer = time.Now(), time.AfterFunc(Step, p.sample)
+}
+
+// billed gives the requests since it was last called. The caller holds mu.
+func (p *Pulse) billed() (writes, reads int64) {
+	writes, reads = -p.writes, -p.reads
+	for _, store := range p.cfg.Stores {
+		w, r := store.Billed()
+		writes, reads = writes+w, reads+r
+	}
+	p.writes, p.reads = p.writes+writes, p.reads+reads
+	return writes, reads
 }
 
 // Close stops the sampling.
@@ -94,16 +111,12 @@ func (p *Pulse) sample() {
 	if p.timer == nil {
 		return
 	}
-	p.timer.Reset(Step)
-	s := Sample{ProducedBytes: p.produced.Swap(0), FetchedBytes: p.fetched.Swap(0), BucketWrites: -p.writes, BucketReads: -p.reads}
+	p.timer.Reset(Step - time.Since(p.started)%Step) // so that delays do not add up
+	s := Sample{ProducedBytes: p.produced.Swap(0), FetchedBytes: p.fetched.Swap(0)}
+	s.BucketWrites, s.BucketReads = p.billed()
 	for i := range p.acknowledged {
 		s.Acknowledged[i] = p.acknowledged[i].Swap(0)
 	}
-	for _, store := range p.cfg.Stores {
-		writes, reads := store.Billed()
-		s.BucketWrites, s.BucketReads = s.BucketWrites+writes, s.BucketReads+reads
-	}
-	p.writes, p.reads = p.writes+s.BucketWrites, p.reads+s.BucketReads
 	if len(p.samples) == keptSamples {
 		p.samples = slices.Delete(p.samples, 0, 1)
 	}
@@ -112,12 +125,12 @@ func (p *Pulse) sample() {
 
 func (p *Pulse) report() *Report {
 	r := &Report{
-		Sequencer: p.office.Load() != nil, PeerAddress: p.cfg.PeerAddress, UptimeSeconds: int64(time.Since(p.started).Seconds()),
+		Sequencer: p.office.Load() != nil, PeerAddress: p.cfg.PeerAddress,
 		Connections: p.cfg.Connections(), CachedBytes: p.cfg.CachedBytes(),
 	}
 	r.Host, _ = os.Hostname() // without one, the address names it
 	p.mu.Lock()
-	r.Samples = slices.Clone(p.samples)
+	r.Samples, r.UptimeSeconds = slices.Clone(p.samples), int64(time.Since(p.started).Seconds())
 	p.mu.Unlock()
 	slices.Reverse(r.Samples)
 	return r

@@ -56,9 +56,8 @@ func (q *request) render(view console.View, r *http.Request) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	query.Topic = r.PathValue("topic")
 	memory := q.client.Account().Answer()
-	q.release = memory.Release
+	query.Topic, query.Memory, q.release = r.PathValue("topic"), &memory, memory.Release
 	if err := memory.Foresee(q.wait, r.Pattern); err != nil {
 		return nil, service.Unavailable(err)
 	}
@@ -68,6 +67,7 @@ func (q *request) render(view console.View, r *http.Request) ([]byte, error) {
 	}
 	encoded, err := json.Marshal(answer)
 	memory.Learn(r.Pattern, len(encoded))
+	memory.Resize(2 * len(encoded)) // It is copied once on its way out.
 	return encoded, err
 }
 

@@ -61,9 +61,9 @@ func logIn(w http.ResponseWriter, r *http.Request, client *broker.Client) error 
 	for _, mechanism := range client.Mechanisms() {
 		switch mechanism {
 		case broker.Plain:
-			w.Header().Add("WWW-Authenticate", `Basic realm="Varve", charset="UTF-8"`)
+			w.Header().Add(challengeHeader(r), `Basic realm="Varve", charset="UTF-8"`)
 		case broker.OAuthBearer:
-			w.Header().Add("WWW-Authenticate", `Bearer realm="Varve"`)
+			w.Header().Add(challengeHeader(r), `Bearer realm="Varve"`)
 		}
 	}
 	w.Header().Set("Connection", "close") // so that a stranger keeps no connection, and no body is read

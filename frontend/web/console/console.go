@@ -17,11 +17,16 @@ import (
 	"time"
 
 	"varve/frontend/broker"
+	"varve/frontend/budget"
 	"varve/frontend/service"
 )
 
-// pageRows is the most rows of a listing in one answer.
-const pageRows = 50
+const (
+	// pageRows is the most rows of a listing in one answer.
+	pageRows = 50
+	// rowBytes is about what a row takes until its page has been chosen.
+	rowBytes = 512
+)
 
 // policy lets a page load and ask only this origin, and make no markup from a string.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
@@ -62,6 +67,13 @@ type Query struct {
 	Page         int64  // from zero
 	Partition    int64  // -1 if not given
 	TimeMillis   int64  // -1 if not given
+	// Memory is the answer's one hold. A second could wait for the first for ever.
+	Memory *budget.Hold
+}
+
+// afford waits for the memory to work on so many rows.
+func (q Query) afford(ctx context.Context, rows int) error {
+	return service.Unavailable(q.Memory.Reserve(ctx, rows*rowBytes))
 }
 
 func (q Query) matches(name string) bool {

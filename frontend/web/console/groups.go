@@ -30,6 +30,9 @@ func Groups(ctx context.Context, c *broker.Client, q Query) (any, error) {
 	if err != nil {
 		return nil, service.Unavailable(err)
 	}
+	if err := q.afford(ctx, len(groups)); err != nil {
+		return nil, err
+	}
 	var rows []groupRow
 	for _, g := range groups {
 		if q.matches(g.Group) {
@@ -53,6 +56,9 @@ func addLags(ctx context.Context, c *broker.Client, rows []groupRow) error {
 		names[i] = row.Name
 	}
 	lags, err := c.GroupLags(ctx, names)
+	if err != nil {
+		return service.Unavailable(err)
+	}
 	for i, g := range lags {
 		row := &rows[i]
 		if row.Lag, row.Partitions = g.Total, len(g.Partitions); g.Err != nil {
@@ -67,7 +73,7 @@ func addLags(ctx context.Context, c *broker.Client, rows []groupRow) error {
 			}
 		}
 	}
-	return service.Unavailable(err)
+	return nil
 }
 
 type memberRow struct {
@@ -104,9 +110,14 @@ func Group(ctx context.Context, c *broker.Client, q Query) (any, error) {
 	if err != nil {
 		return nil, service.Unavailable(err)
 	}
-	lag := lags[0]
-	if lag.Err != nil {
-		return nil, lag.Err
+	var lag broker.GroupLag
+	for _, lag = range lags {
+		if lag.Err != nil {
+			return nil, lag.Err
+		}
+	}
+	if err := q.afford(ctx, len(lag.Partitions)); err != nil {
+		return nil, err
 	}
 	found, err := c.Membership(ctx, q.Group)
 	if errors.Is(err, broker.ErrUnknownGroup) {

@@ -69,7 +69,6 @@ type overview struct {
 	Whole     bool              `json:"whole"`
 	ReadOnly  bool              `json:"readOnly"`
 	Stored    int64             `json:"stored"`
-	Segments  int64             `json:"segments"`
 	Unmerged  int64             `json:"unmerged"`
 	Now       rates             `json:"now"`
 	Step      float64           `json:"step"`    // seconds
@@ -86,7 +85,7 @@ func Overview(ctx context.Context, c *broker.Client, _ Query) (any, error) {
 	samples := found.Frontends.Sum()
 	mean, thousands := ratesOf(samples), month.Seconds()/1000
 	o := overview{
-		Whole: found.Whole, ReadOnly: found.ReadOnly, Stored: found.Usage.Bytes, Segments: found.Usage.Segments, Unmerged: found.Usage.UnmergedBytes,
+		Whole: found.Whole, ReadOnly: found.ReadOnly, Stored: found.Usage.Bytes, Unmerged: found.Usage.UnmergedBytes,
 		Now: recent(samples), Step: pulse.Step.Seconds(), History: []rates{},
 		Cost: map[string]charge{
 			"storage": {pricePerGiBMonth, pricePerGiBMonth * float64(found.Usage.Bytes) / (1 << 30)},

@@ -11,9 +11,6 @@ import (
 	"varve/index"
 )
 
-// partitionBytes is about what a view takes for each partition while it is made.
-const partitionBytes = 512
-
 type topicRow struct {
 	Name       string `json:"name"`
 	Partitions int32  `json:"partitions"`
@@ -34,6 +31,9 @@ func Topics(ctx context.Context, c *broker.Client, q Query) (any, error) {
 	topics, err := c.AllTopics(ctx)
 	if err != nil {
 		return nil, service.Unavailable(err)
+	}
+	if err := q.afford(ctx, len(topics)); err != nil {
+		return nil, err
 	}
 	var rows []topicRow
 	for _, t := range topics {
@@ -106,10 +106,8 @@ func Topic(ctx context.Context, c *broker.Client, q Query) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	memory := c.Account().Answer()
-	defer memory.Release()
-	if err := memory.Reserve(ctx, int(t.Partitions)*partitionBytes); err != nil {
-		return nil, service.Unavailable(err)
+	if err := q.afford(ctx, int(t.Partitions)); err != nil {
+		return nil, err
 	}
 	refs := make([]broker.PartitionRef, t.Partitions)
 	for number := range t.Partitions {

@@ -28,6 +28,7 @@ function draw({ values, colour }, slots, top) {
   return [
     shape('path', { class: `area ${colour}`, d: drawn.map((run) => `M${run[0][0]},100L${run.join('L')}V100Z`).join('') }),
     shape('path', { class: `line ${colour}`, d: drawn.map((run) => `M${run[0]}L${run.join('L')}`).join('') }),
+    shape('path', { class: `line dots ${colour}`, d: drawn.map((run) => (run.length === 1 ? `M${run[0]}h0` : '')).join('') }),
   ];
 }
 

@@ -59,9 +59,12 @@ export function group(route) {
   return [heading(name, link('#/groups', 'Groups'), search(route, 'filter', 'Filter by topic')), live(route, async (signal) => {
     /**
      * @type {{state: string, protocol: string, lag: number, partitions: number, membersHidden: boolean,
-     *   members: import('./dom.js').Listing<Member>, offsets: import('./dom.js').Listing<Lag>}}
+     *   members: import('./dom.js').Listing<Member>, offsets: import('./dom.js').Listing<Lag>} | undefined}
      */
-    const g = await view('group', { group: name, ...route.pick('filter', 'sort', 'page') }, signal);
+    const g = await view('group', { group: name, ...route.pick('filter', 'sort', 'page') }, signal).catch((error) => {
+      if (!error.message.endsWith('no such group')) throw error;
+    });
+    if (!g) return [h('section', 'card', empty('No such group', 'It has no members and no committed offsets. It may have been deleted, or its offsets have expired.'))];
     const { rows, total } = g.members;
     return [
       h('div', 'tiles', tile('Lag', count(g.lag), `offsets behind, in ${plural(g.partitions, 'partition')}`), tile('State', spell(g.state), `${g.protocol} protocol`),

@@ -10,6 +10,7 @@ const explanations = {
   STATUS_FORBIDDEN: ['You may not see this', 'An administrator can grant the permission with “varve acl”.'],
   STATUS_UNKNOWN_TOPIC: ['No such topic', 'It may have been deleted. Topics lists those that exist.'],
   STATUS_UNKNOWN_PARTITION: ['No such partition', 'Partitions are numbered from 0.'],
+  STATUS_TOO_LARGE: ['Too much at once', 'Choose one partition.'],
   STATUS_UNAVAILABLE: ['The frontend is not ready', 'It is starting, stopping or cut off from the bucket.'],
   STATUS_STORAGE_ERROR: ['The records cannot be read', '“varve verify” finds damaged objects in the bucket.'],
 };
@@ -21,7 +22,7 @@ export function explain(error, retry) {
   const [title, advice] = explanations[status] ?? ['That did not work', ''];
   const said = error instanceof Error ? error.message : String(error);
   return h('section', { className: 'card failure', role: 'alert' },
-    empty(title, advice, said.replace(/^.*?: (?=forbidden: )/, '')), button('Try again', retry));
+    empty(title, advice, said.replace(/^(the frontend cannot serve now; try again|invalid argument): /, '')), button('Try again', retry));
 }
 
 /** Replacing these would undo what the user is doing. @param {HTMLElement} target */

@@ -49,13 +49,13 @@ async function page(route, signal, chosen) {
 
   /** @param {string} text @param {number | ''} offset @param {boolean} disabled */
   const turn = (text, offset, disabled) => button(text, () => route.set({ partition: String(at.partition), offset: String(offset), time_ms: '' }), disabled);
-  const held = at.end > at.start ? `offsets ${count(at.start)} to ${count(at.end - 1)}` : 'empty';
+  const held = at.end > at.start ? `holds offsets ${count(at.start)} to ${count(at.end - 1)}` : 'holds nothing';
   const turns = h('div', 'pager', turn('Oldest', at.start, from === at.start), turn('Older', Math.max(from - pageRecords, at.start), from === at.start),
     turn('Newer', next, next >= at.end), turn('Newest', '', false));
   const nothing = at.end > at.start
     ? empty('Nothing from there on', 'The partition has no committed record at or after that place. Go back, or follow the live tail.')
     : empty('This partition is empty', 'Choose another, follow the live tail, or produce a record:', `echo hello | varve produce ${name}`);
-  return [card(`Partition ${at.partition}, ${held}`, turns, messages.length ? list(h('div', '', ...messages.map((m) => row(m, route.get('format'))))) : nothing)];
+  return [card(`Partition ${at.partition} ${held}`, turns, messages.length ? list(h('div', '', ...messages.map((m) => row(m, route.get('format'))))) : nothing)];
 }
 
 /** Draws at a steady pace, however fast records come. @param {Route} route @param {AbortSignal} signal */

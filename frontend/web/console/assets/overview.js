@@ -2,13 +2,13 @@
 import { view } from './api.js';
 import { chart } from './chart.js';
 import { badge, card, h, heading, muted, table, tile } from './dom.js';
-import { byteRate, bytes, count, dollars, millis, plural, rate, span } from './format.js';
+import { byteRate, bytes, count, dollars, millis, rate, span } from './format.js';
 import { live } from './live.js';
 
 /** @typedef {{produced: number, fetched: number, writes: number, reads: number, p50: number, p99: number}} Rates */
 /** @typedef {{node: string, host: string, address: string, sequencer: boolean, silent: boolean, uptime: number, connections: number, cached: number, now: Rates}} Frontend */
 /**
- * @typedef {{frontends: Frontend[], whole: boolean, readOnly: boolean, stored: number, segments: number, unmerged: number,
+ * @typedef {{frontends: Frontend[], whole: boolean, readOnly: boolean, stored: number, unmerged: number,
  *   now: Rates, step: number, history: Rates[], cost: Record<'storage' | 'writes' | 'reads', {price: number, dollars: number}>}} Overview
  */
 
@@ -60,7 +60,7 @@ function bill(o) {
     { title: 'Price', cell: (row) => muted(`$${row.price} ${row.per}`) },
     { title: 'Cost', kind: 'number', cell: (row) => dollars(row.dollars) },
   ], [{ name: 'Storage', per: 'a GiB', ...storage }, { name: 'PUT, LIST', per: 'for 1,000', ...writes }, { name: 'GET', per: 'for 1,000', ...reads }]),
-  h('p', 'footnote', `${plural(o.segments, 'segment')}, and requests as in the last ${span(o.history.length * o.step)}, at the prices of us-east-1.`));
+  h('p', 'footnote', `At the prices of us-east-1, if requests go on as in the last ${span(o.history.length * o.step)}.`));
 }
 
 /** @param {import('./route.js').Route} route */
