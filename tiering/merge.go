@@ -18,9 +18,6 @@ import (
 	"varve/storage/segment"
 )
 
-// parallelArchives is how many archives of one merge are in memory at once.
-const parallelArchives = 3
-
 // merger carries out jobs: one merge and one compaction at a time.
 type merger struct {
 	*Tiers
@@ -162,7 +159,7 @@ func (m *merger) rewrite(ctx context.Context, session *journal.Session, j *job, 
 	archives := pack(pieces, m.sizes.archive, func() (segment.ID, []byte) { return m.nextArchive(session) })
 	swap := index.Swap{Planned: j.Planned, Inputs: in.ids(), Runs: runsOf(pieces)}
 	writes, writeCtx := errgroup.WithContext(ctx)
-	writes.SetLimit(parallelArchives)
+	writes.SetLimit(int(m.sizes.archiving / m.sizes.archive))
 	for _, a := range archives {
 		defer m.disk.committed(a.id)
 		swap.Outputs = append(swap.Outputs, index.Output{Number: a.id.Number, Size: a.size, Level: a.level})

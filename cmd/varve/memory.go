@@ -25,6 +25,7 @@ const (
 // limitMemory makes the collector work harder as the process nears limit,
 // unless GOMEMLIMIT has already said where.
 func limitMemory(limit int64) {
+	paceCollector()
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(limit)
 	}
