@@ -81,6 +81,9 @@ func (j *Journal) run(ctx context.Context) error {
 			j.log.Info("lost the sequencer", zap.Error(cause))
 			s = suspicion{term: followed, followed: true}
 		}
+		if errors.Is(cause, errLinkBroke) {
+			continue // a failed dial says more than the store, and sooner
+		}
 		if linked || !current {
 			if err := j.catchUp(ctx, cause); err != nil {
 				return err
@@ -92,7 +95,7 @@ func (j *Journal) run(ctx context.Context) error {
 			continue
 		case errors.Is(cause, errHandedOver):
 		case linked:
-			continue // it may be only the link that broke
+			continue // the sequencer is alive
 		default:
 			if vacant, err := j.watch(ctx, &s, cause); err != nil {
 				return err

@@ -21,6 +21,7 @@ const (
 var (
 	errNoSequencer = errors.New("no other frontend holds the journal")
 	errOwnAddress  = errors.New("that is this frontend's own address")
+	errLinkBroke   = errors.New("the link broke")
 	errHandedOver  = errors.New("it is leaving, and handed over to this frontend")
 )
 
@@ -54,7 +55,9 @@ func (j *Journal) follow(ctx context.Context, patience time.Duration) (linked bo
 	defer j.attach(nil)
 	for err == nil {
 		if err = j.hear(ctx, u, kind, body); err == nil {
-			kind, body, err = link.Receive()
+			if kind, body, err = link.Receive(); err != nil {
+				err = fmt.Errorf("%w: %w", errLinkBroke, err)
+			}
 		}
 		if err == nil && j.head.Term != term {
 			err = ErrDeposed
