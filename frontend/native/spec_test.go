@@ -68,8 +68,9 @@ func TestTheSpecificationListsEveryStatusAndCall(t *testing.T) {
 	for number, name := range api.Status_name {
 		rows = append(rows, fmt.Sprintf("| %d | `%s` |", number, strings.TrimPrefix(name, "STATUS_")))
 	}
-	for i := range callRequests.Fields().Len() {
-		rows = append(rows, fmt.Sprintf("| `%s` |", callRequests.Fields().Get(i).JSONName()))
+	requests := new(api.Call).ProtoReflect().Descriptor().Oneofs().ByName("request").Fields()
+	for i := range requests.Len() {
+		rows = append(rows, fmt.Sprintf("| `%s` |", requests.Get(i).JSONName()))
 	}
 	for _, row := range rows {
 		if !strings.Contains(page, "\n"+row) {
