@@ -12,7 +12,7 @@ DIST      ?= dist
 
 # The end-to-end tests that CI has time for. `make e2e` runs them all.
 E2E_CI_CLUSTER := Cluster(Outlives|TakesBack|ServesOn|Replaces|Refuses|Rolls|Shows|Learns)
-E2E_CI := Kcat|Balanced|Contract|Compose|Startup|Sigterm|Kills|SecondFrontend|Outage|Idle|$(E2E_CI_CLUSTER)
+E2E_CI := Kcat|Balanced|Contract|Compose|Startup|Sigterm|Kills|SecondFrontend|Outage|Idle|Monitoring|Systemd|$(E2E_CI_CLUSTER)
 # Most of them mostly wait, so more run at once than a small machine has cores.
 E2E := go test -tags e2e -count=1 -parallel 6 -timeout 30m
 

@@ -44,6 +44,7 @@ var rows = map[string]string{
 	"Committed offsets":             "index.MaxOffsets index.offsetWeightBytes",
 	"An offset's metadata":          "frontend/broker.maxOffsetMetadata",
 	"Offsets in one OffsetFetch":    "frontend/broker.maxFetchedOffsets frontend/broker.offsetSize",
+	"Series of lag":                 "frontend/broker.maxLagSeries",
 	"Users |":                       "index.MaxUsers",
 	"A user's name":                 "index.MaxUserNameBytes index.MaxSaltBytes index.MinIterations index.MaxIterations",
 	"Before a log-in":               "frontend/broker.MaxLoginBytes frontend/broker.LoginTimeout",
