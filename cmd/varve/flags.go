@@ -19,7 +19,7 @@ type serveOptions struct {
 	flags *pflag.FlagSet
 
 	bucket, journal string
-	readOnly        bool
+	readOnly, demo  bool
 
 	kafkaListen, advertise []string
 	httpListen             string
@@ -59,6 +59,7 @@ func declareFlags(f *pflag.FlagSet) *serveOptions {
 	f.StringVar(&o.journal, "journal", "", "`URL` of a faster store for the journal: etcd, or a second bucket (default: the bucket)")
 	f.StringVar(&o.node.DataDir, "data-dir", "./varve-data/local", "`directory` for the disposable local tier")
 	f.BoolVar(&o.readOnly, "read-only", false, "serve consumers straight from the stores, never writing to them or joining the cluster; groups and offsets stay in --data-dir")
+	f.BoolVar(&o.demo, "demo", false, "make sample traffic and a lagging group to look at in the console, in a temporary bucket that is deleted on exit")
 
 	f.StringArrayVar(&o.kafkaListen, "kafka-listen", []string{"127.0.0.1:9092"}, "`host:port` for Kafka clients; may repeat")
 	f.StringArrayVar(&o.advertise, "advertise", nil,
@@ -66,7 +67,7 @@ func declareFlags(f *pflag.FlagSet) *serveOptions {
 	f.StringVar(&o.nativeListen, "native-listen", "127.0.0.1:7092", "`host:port` for clients of the native protocol")
 	f.BoolVar(&o.allowAnonymous, "allow-anonymous", false, "allow a client listener beyond loopback without authentication, for as long as the cluster has no users")
 	f.BoolVar(&o.kafka.ProxyProtocol, "proxy-protocol", false, "require a PROXY header, version 1 or 2, on Kafka and native connections, and allow one on HTTP")
-	f.StringVar(&o.httpListen, "http-listen", defaultHTTPListen, "`host:port` for HTTP and gRPC clients, /healthz, /readyz and /metrics")
+	f.StringVar(&o.httpListen, "http-listen", defaultHTTPListen, "`host:port` for the console, HTTP and gRPC clients, /healthz, /readyz and /metrics")
 	f.StringArrayVar(&o.httpHosts, "http-hosts", nil, "more `names` that HTTP requests may have as their Host, with commas; *.example.com and * are wildcards")
 	f.BoolVar(&o.httpProbesOnly, "http-probes-only", false, "serve no records or topics over HTTP, so that probes and metrics can be open to anyone")
 	o.tls.declare(f)

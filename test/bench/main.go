@@ -57,6 +57,7 @@ var scenarios = []scenario{
 	{"http/protobuf/16", 16, httpProtobuf},
 	{"http/json/16", 16, httpJSON},
 	{"acls", 256, aclCost},
+	{"console", 10_000, consoleScreens},
 	{"compaction", 1, compaction},
 	{"tls", 16, overTLS},
 	{"quota", 16, underQuota},
