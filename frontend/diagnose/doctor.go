@@ -76,8 +76,12 @@ func (d *Doctor) Examine(ctx context.Context) error {
 		d.Show(failure("cluster", err, "Give --bucket and --journal as the frontends have them, or put back a copy of a damaged marker."))
 	default:
 		d.Show(Check{Status: OK, Name: "cluster", Detail: id.String()})
-		if err := d.examineJournal(ctx, id); err != nil {
+		checks, err := d.examineJournal(ctx, id)
+		if err != nil {
 			return err
+		}
+		for _, check := range checks {
+			d.Show(check)
 		}
 		d.examineKafka(ctx, id.String())
 	}
@@ -140,30 +144,28 @@ func (d *Doctor) examineStore(ctx context.Context, name string, store *objstore.
 	return true
 }
 
-func (d *Doctor) examineJournal(ctx context.Context, id cluster.ID) error {
+// examineJournal shows nothing itself, since a closed pipe would end the process with the index on disk.
+func (d *Doctor) examineJournal(ctx context.Context, id cluster.ID) (checks []Check, err error) {
 	r, err := newReplica(d.Stores, id, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer r.index.discard()
 	if err := r.audit.Advance(ctx); err != nil {
-		return err
+		return nil, err
 	}
 	for _, fault := range r.audit.Faults {
 		f := r.explain(fault)
-		d.Show(Check{Failure, "journal", f.Object + ": " + f.Problem, f.Fix + " `varve verify` lists the topics and offsets."})
+		checks = append(checks, Check{Failure, "journal", f.Object + ": " + f.Problem, f.Fix + " `varve verify` lists the topics and offsets."})
 	}
-	if len(r.audit.Faults) == 0 {
-		d.Show(Check{Status: OK, Name: "journal", Detail: fmt.Sprintf("a frontend can replay it, up to entry %d", r.audit.Position())})
+	if len(checks) == 0 {
+		checks = append(checks, Check{Status: OK, Name: "journal", Detail: fmt.Sprintf("a frontend can replay it, up to entry %d", r.audit.Position())})
 	}
 	members := r.audit.Members()
 	if len(members) == 0 {
-		d.Show(Check{Status: Skipped, Name: "peers", Detail: "no frontend is a member now"})
+		checks = append(checks, Check{Status: Skipped, Name: "peers", Detail: "no frontend is a member now"})
 	}
-	for _, check := range atOnce(members, func(m journal.Member) Check { return d.examinePeer(ctx, r.audit, m) }) {
-		d.Show(check)
-	}
-	return nil
+	return append(checks, atOnce(members, func(m journal.Member) Check { return d.examinePeer(ctx, r.audit, m) })...), nil
 }
 
 func atOnce[In, Out any](all []In, try func(In) Out) []Out {

@@ -122,7 +122,8 @@ func inspectCheckpoint(in *bufio.Reader, show journal.Show) error {
 	if err != nil {
 		return err
 	}
-	defer ix.discard()
+	// Only its tables' types are used. With no files, a closed pipe can end the process and leave nothing.
+	ix.discard()
 	return journal.DescribeCheckpoint(in, func(snapshot io.Reader) ([]byte, error) {
 		return ix.ReadRows(snapshot, func(table string, key, value any) error {
 			return show("row", struct {
