@@ -36,6 +36,10 @@ func (t *Tiers) inlineBudget() inlineBudget {
 		// A store of small objects, as etcd is, also has a small quota.
 		return inlineBudget{8 * t.sizes.inline, 512 * t.sizes.inline}
 	}
+	if t.cfg.JournalStore.KeepsFiles() {
+		// Each file costs two syncs, which an upload would double, and no network is spared.
+		return inlineBudget{512 * t.sizes.inline, 8192 * t.sizes.inline}
+	}
 	return inlineBudget{24 * t.sizes.inline, 8192 * t.sizes.inline}
 }
 

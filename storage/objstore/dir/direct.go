@@ -22,8 +22,6 @@ const (
 	stageSize = 1 << 20
 )
 
-func wholeBlocks(n int) int { return (n + blockSize - 1) / blockSize * blockSize }
-
 // direct lends a second handle on f that bypasses the page cache, and aligned memory.
 // It gives errors.ErrUnsupported if the transfer should be done in the usual way.
 func direct(f *os.File, flag int, transfer func(f *os.File, stage []byte) error) error {
@@ -45,24 +43,27 @@ func writeContent(f *os.File, body objstore.Body) error {
 	if body.Size() < directFrom {
 		return body.WriteToFile(f)
 	}
-	err := direct(f, os.O_WRONLY, func(f *os.File, stage []byte) error {
-		content := body.Reader()
+	content := body.Reader()
+	err := direct(f, os.O_WRONLY, func(blocks *os.File, stage []byte) error {
 		for at := int64(0); at < body.Size(); at += stageSize {
 			n, err := io.ReadFull(content, stage[:min(stageSize, body.Size()-at)])
-			if err != nil {
-				return err
+			whole := n - n%blockSize
+			if err == nil {
+				_, err = blocks.WriteAt(stage[:whole], at)
 			}
-			clear(stage[n:wholeBlocks(n)])
-			if _, err := f.WriteAt(stage[:wholeBlocks(n)], at); err != nil {
+			if err == nil {
+				_, err = f.WriteAt(stage[whole:n], at+int64(whole))
+			}
+			if err != nil {
 				return err
 			}
 		}
 		return nil
 	})
 	if errors.Is(err, errors.ErrUnsupported) {
-		err = body.WriteToFile(f)
+		return body.WriteToFile(f)
 	}
-	return errors.Join(err, f.Truncate(body.Size())) // off goes the last block's padding
+	return err
 }
 
 // file is an object that is open for reading.
@@ -83,7 +84,7 @@ func (f *file) ReadAt(p []byte, position int64) (n int, err error) {
 			skip := int(at % blockSize)
 			want := min(skip+len(p)-n, stageSize)
 			// At the file's end, this reads less than it asks for, and says so.
-			if got, err := f.ReadAt(stage[:wholeBlocks(want)], at-int64(skip)); got < want {
+			if got, err := f.ReadAt(stage[:(want+blockSize-1)/blockSize*blockSize], at-int64(skip)); got < want {
 				return err
 			}
 			n += copy(p[n:], stage[skip:want])
