@@ -111,8 +111,8 @@ func (p *process) run(ctx context.Context) error {
 	p.site = web.NewServer(web.Config{
 		Ready: func() error { return p.ready(ctx) }, Metrics: p.registry, Log: p.log,
 		Pprof: p.pprof, ProxyProtocol: p.kafka.ProxyProtocol, TLS: p.tls.configFor("http"),
-		LoginRequired: p.node.Auth.Required, PublicMetrics: p.auth.publicMetrics || p.httpProbesOnly,
-		Hosts: hosts, ProbesOnly: p.httpProbesOnly, Budget: p.kafka.Budget,
+		PublicMetrics: p.auth.publicMetrics || p.httpProbesOnly,
+		Hosts:         hosts, ProbesOnly: p.httpProbesOnly, Budget: p.kafka.Budget,
 	})
 	tasks.Go(func() error { return p.site.Serve(p.sockets.http) })
 	tasks.Go(func() error {

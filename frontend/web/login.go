@@ -94,10 +94,8 @@ func (s *Server) forUsers(superUsersOnly bool, next http.Handler) http.Handler {
 
 func (s *Server) admitOnlooker(w http.ResponseWriter, r *http.Request, superUsersOnly bool) error {
 	b := s.broker.Load()
-	if b == nil && s.cfg.LoginRequired {
+	if b == nil { // so nobody knows yet whether the cluster has users
 		return service.Unavailable(errStarting)
-	} else if b == nil {
-		return nil
 	}
 	client := b.Onlooker()
 	defer client.Close()

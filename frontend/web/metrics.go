@@ -36,7 +36,7 @@ func (s *Server) scrapes() http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		named := prometheus.NewRegistry()
 		b := s.broker.Load()
-		if b == nil && s.cfg.LoginRequired && !s.cfg.PublicMetrics {
+		if b == nil && !s.cfg.PublicMetrics {
 			s.fail(w, r, service.Unavailable(errStarting))
 			return
 		} else if b != nil {

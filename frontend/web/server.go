@@ -49,8 +49,6 @@ type Config struct {
 	Pprof   bool        // serve /debug/pprof/
 	// Hosts, from ParseHosts, are our names beside localhost and IP addresses.
 	Hosts []string
-	// LoginRequired keeps metrics and profiles shut until Open, when users are known.
-	LoginRequired bool
 	// PublicMetrics serves /metrics to anyone.
 	PublicMetrics bool
 	// ProbesOnly refuses every route that reaches records or topics.

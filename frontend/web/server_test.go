@@ -26,16 +26,17 @@ func TestRoutes(t *testing.T) {
 		{unready, "/readyz?draining=404", 503, "not ready"},
 		{draining, "/readyz", 503, "shutting down"},
 		{draining, "/readyz?draining=404", 404, "shutting down"},
-		{unready, "/metrics", 200, "varve_test_total 3"},
+		{unready, "/metrics", 503, "starting"}, // until Open, the cluster may turn out to have users
+		{Config{PublicMetrics: true}, "/metrics", 200, "varve_test_total 3"},
 		{unready, "/debug/pprof/", 404, ""},
-		{ready, "/debug/pprof/", 200, "goroutine"},
+		{ready, "/debug/pprof/", 503, "starting"},
 		{ready, "/readyz", 200, "ok"},
 		{ready, "/", 200, "/readyz"},
 		{ready, "/other", 404, ""},
 		{unready, "/v1/topics/t/events", 503, "STATUS_UNAVAILABLE"},
 		{Config{ProbesOnly: true}, "/v1/topics/t/events", 403, "--http-probes-only"},
 		{Config{ProbesOnly: true}, "/varve.v1.Varve/Metadata", 403, "--http-probes-only"},
-		{Config{ProbesOnly: true}, "/metrics", 200, "varve_test_total 3"},
+		{Config{ProbesOnly: true, PublicMetrics: true}, "/metrics", 200, "varve_test_total 3"},
 	} {
 		c.cfg.Metrics = prometheus.NewRegistry()
 		promauto.With(c.cfg.Metrics).NewCounter(prometheus.CounterOpts{Name: "varve_test_total"}).Add(3)

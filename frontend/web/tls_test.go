@@ -23,7 +23,8 @@ func TestATLSPortAnswersOnlyProbesInPlain(t *testing.T) {
 		certificates, err := listener.LoadCertificates(listener.CertificateFiles{Cert: pair.CertFile, Key: pair.KeyFile, ClientCA: ca.CertFile}, zap.NewNop())
 		f.must(err)
 		server := NewServer(Config{
-			Ready: func() error { return nil }, Metrics: prometheus.NewRegistry(), ProxyProtocol: true, TLS: certificates.Config("h2", "http/1.1"),
+			Ready: func() error { return nil }, Metrics: prometheus.NewRegistry(), PublicMetrics: true,
+			ProxyProtocol: true, TLS: certificates.Config("h2", "http/1.1"),
 		})
 		l := network.Listen("web")
 		go func() { _ = server.Serve(l) }()

@@ -117,7 +117,7 @@ func (w *world) start(s setup) *frontend {
 	}
 	shared := listener.Config{ProxyProtocol: s.proxyProtocol}
 	k, p := kafka.NewServer(n.Broker, shared), native.NewServer(n.Broker, shared)
-	h := web.NewServer(web.Config{Ready: n.Broker.Ready, Metrics: prometheus.NewRegistry(), Hosts: []string{"*"}, Pprof: true, LoginRequired: s.auth.Required})
+	h := web.NewServer(web.Config{Ready: n.Broker.Ready, Metrics: prometheus.NewRegistry(), Hosts: []string{"*"}, Pprof: true})
 	h.Open(n.Broker)
 	var serving sync.WaitGroup
 	var failures [3]error
