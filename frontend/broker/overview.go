@@ -49,10 +49,10 @@ func (c *Client) LocalBounds(t *index.Topic) (bounds []index.Bounds, err error) 
 	return bounds, nil
 }
 
-// Insider is Visit for work of the process's own, which holds the bucket's
+// Insider is Connect for work of the process's own, which holds the bucket's
 // credentials and so is a super user. No listener may hand it out.
 func (b *Broker) Insider(ctx context.Context, name string) (*Client, error) {
-	c, err := b.Visit(ctx)
+	c, err := b.Connect(ctx)
 	if err == nil {
 		c.session.grant.Store(&grant{user: name, admin: true})
 	}

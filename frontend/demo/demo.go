@@ -58,6 +58,7 @@ func Run(ctx context.Context, b *broker.Broker, log *zap.Logger) {
 				if time.Since(next) > every {
 					continue // the machine has been busy or asleep
 				}
+				// A client that stayed would have every fresh segment kept in memory for it.
 				c, err := b.Insider(ctx, user)
 				if err == nil {
 					err = round(ctx, c)

@@ -64,6 +64,7 @@ var rows = map[string]string{
 	"The sum of":                    "frontend/native.maxConsumingBytes frontend/native.smallConsumeBytes",
 	"HTTP requests in flight":       "frontend/web.maxRequests frontend/web.maxStreams frontend/web.maxParked",
 	"Partitions in one stream":      "frontend/web.maxFollowed",
+	"Rows in one of":                "frontend/web/console.pageRows",
 	"HTTP connections":              "frontend/web.maxConnections",
 	"A PROXY header":                "frontend/listener.proxyHeaderTimeout",
 	"A TLS handshake":               "frontend/listener.maxHandshakeBytes frontend/listener.HandshakeTimeout",
