@@ -31,12 +31,6 @@ func (c *Client) Charge(account *budget.Account) {
 // Account is the one that the client is charged to.
 func (c *Client) Account() *budget.Account { return c.account }
 
-func (b *Broker) newClient(serving <-chan struct{}, seat *seat) *Client {
-	c := &Client{Broker: b, serving: serving, seat: seat}
-	c.Charge(b.unmetered)
-	return c
-}
-
 // keep changes what one set or cursor is counted for, and reports whether all
 // that is kept between requests is still within the budget.
 func (c *Client) keep(counted *int64, bytes int64) bool {

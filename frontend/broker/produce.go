@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -140,32 +139,4 @@ func (p *Produced) Wait() ([]Appended, error) {
 		p.broker.cfg.Pulse.Produced(stored, time.Since(p.began))
 	}
 	return p.results, p.err
-}
-
-// InitIdempotence gives an id to a producer that has no transactions.
-func (c *Client) InitIdempotence(ctx context.Context) (Grant, error) {
-	if mayBeLag(c.authorizeIdempotence()) {
-		if err := c.journal.Barrier(ctx); err != nil {
-			return Grant{}, err
-		}
-	}
-	if refused := c.authorizeIdempotence(); refused != nil {
-		return Grant{index.NoProducer, refused}, nil
-	}
-	id, err := c.newProducerID(ctx)
-	return Grant{Producer: index.ProducerRef{ID: id}}, err
-}
-
-// newProducerID needs no entry in the journal, since an incarnation is never reused.
-func (c *Client) newProducerID(ctx context.Context) (int64, error) {
-	if c.journal.ReadOnly() {
-		// Clients retry a refusal here, or hide its reason; that of a produce they
-		// show. No incarnation is zero, so this is no other frontend's id.
-		return int64(rand.Uint32()), nil
-	}
-	session, err := c.journal.Session(ctx)
-	if err != nil {
-		return -1, err
-	}
-	return int64(session.Incarnation)<<32 | int64(c.producers.Add(1)), nil
 }

@@ -41,3 +41,13 @@ func (c *Client) Storage(ctx context.Context, refs []PartitionRef) ([]StorageRes
 	}
 	return results, nil
 }
+
+// StoredBytes gives the size of a partition's batches, as the local index has
+// it. Finding the topic takes the barrier.
+func (c *Client) StoredBytes(t *index.Topic, number int32) (int64, error) {
+	if err := c.Authorize(index.OpDescribe, OfTopic(t.Name)); err != nil {
+		return 0, err
+	}
+	bounds, err := c.index.Bounds(t.Partition(number))
+	return bounds.Bytes, err
+}

@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"regexp"
@@ -195,4 +196,15 @@ func (b *Broker) commitEach(ctx context.Context, topics []TopicResult, dryRun bo
 		}
 	}
 	return nil
+}
+
+// LocalTopic finds a topic with no barrier, so the answer may lag for a moment.
+func (c *Client) LocalTopic(name string) TopicResult {
+	t, err := c.findTopic(index.OpDescribe, TopicRef{Name: name})
+	return TopicResult{t, err}
+}
+
+func newUUID() (id [16]byte) {
+	_, _ = rand.Read(id[:]) // never fails
+	return id
 }

@@ -198,3 +198,24 @@ func (c *Client) groupOffsets(q OffsetsQuery) (offsets []GroupOffset) {
 	}
 	return offsets
 }
+
+// Acknowledge commits, for a group with no members, the offset after one that
+// the partition has given out.
+func (c *Client) Acknowledge(ctx context.Context, group string, at Position) *Committing {
+	check := func() error {
+		_, bounds, err := c.findBounds(at.Partition)
+		if err == nil && (at.Offset < 0 || at.Offset >= int64(bounds.Next)) {
+			return index.ErrOffsetOutOfRange
+		}
+		return err
+	}
+	if mayBeLag(check()) {
+		if err := c.journal.Barrier(ctx); err != nil {
+			return &Committing{err: err}
+		}
+	}
+	if err := check(); err != nil {
+		return &Committing{results: []error{err}}
+	}
+	return c.CommitOffsets(ctx, Committer{Group: group, Epoch: -1}, []GroupOffset{{Partition: at.Partition, Offset: at.Offset + 1, LeaderEpoch: -1}})
+}

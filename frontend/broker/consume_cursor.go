@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"varve/index"
-	"varve/protocol/batch"
-	"varve/protocol/buffer"
 )
 
 const (
@@ -35,6 +33,22 @@ type cursor struct {
 	remainders map[PartitionRef]*remainder
 	calls      uint64
 	kept       int64 // counted in the broker's keptBytes
+}
+
+// takeCursor gives a cursor, where to put it back, and whether the caller is new
+// here and so may have seen later offsets through another frontend. A visitor
+// who will wait needs no barrier: what is missing wakes it.
+func (c *Client) takeCursor(request ConsumeRequest) (taken *cursor, home *cursors, isNew bool) {
+	first := request.From[0]
+	if !c.visiting() {
+		taken = c.cursors.take(c.Broker, func(idle *cursor) bool { return idle.remainders[first.Partition] != nil })
+		return taken, &c.cursors, !c.cursors.used.Load()
+	}
+	taken = c.visitors.take(c.Broker, func(idle *cursor) bool {
+		kept := idle.remainders[first.Partition]
+		return kept != nil && kept.next == first.Offset
+	})
+	return taken, &c.visitors, taken.calls == 0 && request.Wait == 0
 }
 
 func (s *cursors) take(b *Broker, fits func(*cursor) bool) *cursor {
@@ -129,80 +143,4 @@ func (c *cursor) drop() {
 func (c *cursor) close() {
 	c.drop()
 	c.set.close()
-}
-
-// remainder is the part of a partition's fetched batches that has not been read.
-type remainder struct {
-	call      uint64 // the last that named the partition
-	partition index.Partition
-	stable    int64 // as that call's last fetch saw it
-
-	next          int64  // it holds every committed record from here to its end
-	batches, rest []byte // the pooled whole, and the batches not yet opened
-	aborts        []index.Abort
-	records       batch.Reader
-	batchEnd      int64 // of the open batch
-}
-
-func (r *remainder) fill(f Fetched, from int64) {
-	r.drop()
-	r.next, r.batches, r.rest, r.aborts, r.stable = from, f.Batches, f.Batches, f.Aborts, f.Stable
-}
-
-func (r *remainder) drop() {
-	r.records.Close()
-	buffer.Put(r.batches)
-	*r = remainder{call: r.call, partition: r.partition, stable: r.stable}
-}
-
-// owed reports whether the last fetch knew of committed batches from an offset on.
-func (r *remainder) owed(offset int64) bool { return offset < r.stable }
-
-// count estimates the records that are left.
-func (r *remainder) count() int {
-	n := max(r.batchEnd-r.next, 0)
-	for b, rest, err := batch.Next(r.rest); err == nil; b, rest, err = batch.Next(rest) {
-		n += int64(b.Count())
-	}
-	return int(n)
-}
-
-// read gives the next committed record, which is valid until the next call. The
-// first few may lie before the offset that was fetched.
-func (r *remainder) read(record *batch.Record, reserve func(n int) error) (found bool, err error) {
-	for err == nil && !r.records.More() && len(r.rest) > 0 {
-		err = r.open(reserve)
-	}
-	if err == nil && r.records.More() {
-		if err = r.records.Next(record); err == nil {
-			r.next = max(r.next, record.Offset+1)
-			return true, nil
-		}
-	}
-	next := r.next
-	if err == nil {
-		next = max(next, r.batchEnd) // compaction may have emptied its tail
-	}
-	r.drop()
-	r.next = next
-	return false, err
-}
-
-// open moves to the next batch, and passes over one that holds nothing committed.
-func (r *remainder) open(reserve func(n int) error) error {
-	b, rest, err := batch.Next(r.rest)
-	if err != nil {
-		return err
-	}
-	base := b.BaseOffset()
-	r.rest, r.batchEnd = rest, base+int64(b.Span())
-	for len(r.aborts) > 0 && int64(r.aborts[0].Marker) < base {
-		r.aborts = r.aborts[1:] // They are in order of their markers.
-	}
-	if b.Control() || b.Transactional() && slices.ContainsFunc(r.aborts, func(a index.Abort) bool {
-		return a.ProducerID == b.ProducerID() && int64(a.First) < r.batchEnd
-	}) {
-		return nil
-	}
-	return r.records.OpenWithin(b, reserve)
 }

@@ -94,36 +94,3 @@ func (c *Client) planAlteration(a Alteration) (*index.Topic, *index.AlterSetting
 	}
 	return planned, command, planned.Policy.Check()
 }
-
-// StoredBytes gives the size of a partition's batches, as the local index has
-// it. Finding the topic takes the barrier.
-func (c *Client) StoredBytes(t *index.Topic, number int32) (int64, error) {
-	if err := c.Authorize(index.OpDescribe, OfTopic(t.Name)); err != nil {
-		return 0, err
-	}
-	bounds, err := c.index.Bounds(t.Partition(number))
-	return bounds.Bytes, err
-}
-
-// ProducersResult is a partition's idempotent producers, or why there are none.
-type ProducersResult struct {
-	Producers []index.ProducerState
-	Err       error
-}
-
-// Producers lists the producers whose sequences each partition remembers.
-func (c *Client) Producers(ctx context.Context, refs []PartitionRef) ([]ProducersResult, error) {
-	if err := c.journal.Barrier(ctx); err != nil {
-		return nil, err
-	}
-	results := make([]ProducersResult, len(refs))
-	partitions := make([]index.Partition, len(refs))
-	for i, ref := range refs {
-		_, partitions[i], results[i].Err = c.findPartition(index.OpRead, ref)
-	}
-	found := c.index.Producers(partitions)
-	for i, p := range partitions {
-		results[i].Producers = found[p]
-	}
-	return results, nil
-}
