@@ -126,7 +126,7 @@ func TestTheClientPipelinesInOrderAndSharesItsConnection(t *testing.T) {
 func TestTheClientRepeatsOnlyReadsOnANewConnection(t *testing.T) {
 	simulate(t, listener.Config{}, func(f *fixture) {
 		f.create(1, nil)
-		c := client.New(nativeAddress, client.Options{Dial: f.dial, Credentials: &api.AuthenticateRequest{}})
+		c := client.New(nativeAddress, client.Options{Dial: f.network.DialClient, Credentials: &api.AuthenticateRequest{}})
 		defer c.Close()
 		var read *api.ConsumeResponse
 		var reader, writer errgroup.Group

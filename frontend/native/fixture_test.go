@@ -95,18 +95,14 @@ func (f *fixture) equal(what string, got, want any) {
 	}
 }
 
-func (f *fixture) dial(ctx context.Context, _, address string) (net.Conn, error) {
-	return f.network.Dialer("client")(ctx, address)
-}
-
 func (f *fixture) client() *client.Client {
-	c := client.New(nativeAddress, client.Options{Dial: f.dial})
+	c := client.New(nativeAddress, client.Options{Dial: f.network.DialClient})
 	f.Cleanup(c.Close)
 	return c
 }
 
 func (f *fixture) kafka(opts ...kgo.Opt) *kgo.Client {
-	c, err := kgo.NewClient(append(opts, kgo.SeedBrokers(kafkaAddress), kgo.Dialer(f.dial), kgo.DefaultProduceTopic("t"))...)
+	c, err := kgo.NewClient(append(opts, kgo.SeedBrokers(kafkaAddress), kgo.Dialer(f.network.DialClient), kgo.DefaultProduceTopic("t"))...)
 	f.must(err)
 	f.Cleanup(c.Close)
 	return c
@@ -126,7 +122,7 @@ type socket struct {
 }
 
 func (f *fixture) connect() *socket {
-	conn, err := f.dial(f.Context(), "", nativeAddress)
+	conn, err := f.network.DialClient(f.Context(), "", nativeAddress)
 	f.must(err)
 	f.Cleanup(func() { _ = conn.Close() })
 	return &socket{f, conn, buffer.NewReader(conn)}

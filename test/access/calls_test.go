@@ -78,7 +78,7 @@ func (f *fixture) http(who, method, path string, body []byte) (api.Status, io.Re
 	if r.Header.Set("Content-Type", "application/proto"); who != nobody {
 		r.SetBasicAuth(who, password)
 	}
-	reply, err := (&http.Transport{DialContext: f.dial, DisableKeepAlives: true}).RoundTrip(r) //nolint:bodyclose // The test's end closes it.
+	reply, err := (&http.Transport{DialContext: f.network.DialClient, DisableKeepAlives: true}).RoundTrip(r) //nolint:bodyclose // The test's end closes it.
 	f.must(err)
 	status, named := api.Status_value[reply.Header.Get("Varve-Status")]
 	if !named && reply.StatusCode/100 != 2 {

@@ -1,16 +1,13 @@
 package access
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -19,14 +16,11 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"varve/frontend/broker"
-	"varve/frontend/kafka"
-	"varve/frontend/listener"
-	"varve/frontend/native"
 	"varve/frontend/node"
-	"varve/frontend/web"
 	"varve/index"
 	"varve/storage/objstore"
 	"varve/storage/objstore/memory"
+	"varve/test/inproc"
 	"varve/test/memnet"
 )
 
@@ -74,39 +68,17 @@ func simulate(t *testing.T, test func(*fixture)) {
 // start adds a frontend with all three listeners, and sends clients to it from now on.
 func (f *fixture) start(name string, store objstore.Options, adjust ...func(*node.Config)) *broker.Broker {
 	cfg := node.Config{
-		Bucket: objstore.New(f.bucket, store), DataDir: f.TempDir(), Log: f.log,
+		Bucket: objstore.New(f.bucket, store), Log: f.log,
 		Auth: broker.Auth{Required: true, AdminUser: admin, AdminPassword: password, BehindTLS: true},
-	}
-	if !store.ReadOnly {
-		cfg.PeerListener, cfg.DialPeer = f.network.Listen(name+":6092"), f.network.Dialer(name)
 	}
 	for _, change := range adjust {
 		change(&cfg)
 	}
-	n, err := node.Open(f.Context(), cfg)
+	b := inproc.Start(f.T, f.network, inproc.Config{Host: name, Node: cfg})
+	_, err := b.EnsureAdmin(f.Context())
 	f.must(err)
-	_, err = n.Broker.EnsureAdmin(f.Context())
-	f.must(err)
-	kafkas, natives := kafka.NewServer(n.Broker, listener.Config{}), native.NewServer(n.Broker, listener.Config{})
-	webs := web.NewServer(web.Config{Ready: n.Broker.Ready, Metrics: prometheus.NewRegistry(), Hosts: []string{name}, Pprof: true})
-	webs.Open(n.Broker)
-	var serving sync.WaitGroup
-	var failures [3]error
-	a, b, c := f.network.Listen(name+":9092"), f.network.Listen(name+":7092"), f.network.Listen(name+":8092")
-	serving.Go(func() { failures[0] = kafkas.Serve(a, []kafka.Address{{Host: name, Port: 9092}}) })
-	serving.Go(func() { failures[1] = natives.Serve(b) })
-	serving.Go(func() { failures[2] = webs.Serve(c) })
 	f.front = name
-	f.Cleanup(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-		defer cancel()
-		f.must(errors.Join(kafkas.Shutdown(ctx), natives.Shutdown(ctx), webs.Drain(ctx)))
-		webs.Shutdown(ctx)
-		serving.Wait()
-		f.must(errors.Join(errors.Join(failures[:]...), n.Close(ctx)))
-		time.Sleep(time.Second) // net/http lingers over a body that it left unread
-	})
-	return n.Broker
+	return b
 }
 
 func (f *fixture) must(err error) {
@@ -121,19 +93,15 @@ func (f *fixture) equal(what string, got, want any) {
 	}
 }
 
-func (f *fixture) dial(ctx context.Context, _, address string) (net.Conn, error) {
-	return f.network.Dialer("client")(ctx, address)
-}
-
 func (f *fixture) connect(port string) net.Conn {
-	conn, err := f.dial(f.Context(), "", f.front+port)
+	conn, err := f.network.DialClient(f.Context(), "", f.front+port)
 	f.must(err)
 	f.Cleanup(func() { _ = conn.Close() })
 	return conn
 }
 
 func (f *fixture) client(who string, opts ...kgo.Opt) *kgo.Client {
-	c, err := kgo.NewClient(append(opts, kgo.SeedBrokers(f.front+":9092"), kgo.Dialer(f.dial), kgo.SASL(plain.Auth{User: who, Pass: password}.AsMechanism()))...)
+	c, err := kgo.NewClient(append(opts, kgo.SeedBrokers(f.front+":9092"), kgo.Dialer(f.network.DialClient), kgo.SASL(plain.Auth{User: who, Pass: password}.AsMechanism()))...)
 	f.must(err)
 	f.Cleanup(c.Close)
 	return c

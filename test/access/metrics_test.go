@@ -40,7 +40,7 @@ func (f *fixture) scraper(name string, cfg web.Config) func(who string) string {
 		if f.must(err); who != nobody {
 			request.SetBasicAuth(who, password)
 		}
-		reply, err := (&http.Transport{DialContext: f.dial, DisableKeepAlives: true}).RoundTrip(request)
+		reply, err := (&http.Transport{DialContext: f.network.DialClient, DisableKeepAlives: true}).RoundTrip(request)
 		f.must(err)
 		defer reply.Body.Close()
 		page, err := io.ReadAll(reply.Body)

@@ -3,34 +3,29 @@ package login
 import (
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
 
 	"varve/frontend/broker"
 	"varve/frontend/credential"
-	"varve/frontend/kafka"
 	"varve/frontend/listener"
-	"varve/frontend/native"
 	"varve/frontend/node"
-	"varve/frontend/web"
 	"varve/protocol/api"
 	"varve/protocol/client"
 	"varve/storage/objstore"
 	"varve/storage/objstore/memory"
 	"varve/test/accounts"
+	"varve/test/inproc"
 	"varve/test/issuer"
 	"varve/test/memnet"
 )
@@ -85,14 +80,6 @@ type frontend struct {
 	http   *http.Client
 }
 
-// boundTo is a listener that claims a TCP address.
-type boundTo struct {
-	net.Listener
-	ip net.IP
-}
-
-func (l boundTo) Addr() net.Addr { return &net.TCPAddr{IP: l.ip} }
-
 type setup struct {
 	auth               broker.Auth
 	readOnly, loopback bool
@@ -102,50 +89,22 @@ type setup struct {
 func (w *world) start(s setup) *frontend {
 	w.frontends++
 	f := &frontend{world: w, name: fmt.Sprint("varve", w.frontends)}
-	cfg := node.Config{Bucket: objstore.New(w.bucket, objstore.Options{ReadOnly: s.readOnly}), DataDir: w.TempDir(), Auth: s.auth}
-	if !s.readOnly {
-		cfg.PeerListener, cfg.DialPeer = w.network.Listen(f.name+":6092"), w.network.Dialer(f.name)
+	cfg := inproc.Config{
+		Host: f.name, Hosts: []string{"*"}, BoundTo: net.IPv4zero, Listener: listener.Config{ProxyProtocol: s.proxyProtocol},
+		Node: node.Config{Bucket: objstore.New(w.bucket, objstore.Options{ReadOnly: s.readOnly}), Auth: s.auth},
 	}
-	n, err := node.Open(w.Context(), cfg)
-	w.must(err)
-	f.broker = n.Broker
-	listen := func(port string) net.Listener {
-		if s.loopback {
-			return boundTo{w.network.Listen(f.name + port), net.IPv4(127, 0, 0, 1)}
-		}
-		return boundTo{w.network.Listen(f.name + port), net.IPv4zero}
+	if s.loopback {
+		cfg.BoundTo = net.IPv4(127, 0, 0, 1)
 	}
-	shared := listener.Config{ProxyProtocol: s.proxyProtocol}
-	k, p := kafka.NewServer(n.Broker, shared), native.NewServer(n.Broker, shared)
-	h := web.NewServer(web.Config{Ready: n.Broker.Ready, Metrics: prometheus.NewRegistry(), Hosts: []string{"*"}, Pprof: true})
-	h.Open(n.Broker)
-	var serving sync.WaitGroup
-	var failures [3]error
-	kl, pl, hl := listen(":9092"), listen(":7092"), listen(":8092")
-	serving.Go(func() { failures[0] = k.Serve(kl, []kafka.Address{{Host: f.name, Port: 9092}}) })
-	serving.Go(func() { failures[1] = p.Serve(pl) })
-	serving.Go(func() { failures[2] = h.Serve(hl) })
+	f.broker = inproc.Start(w.T, w.network, cfg)
 	f.http = &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return w.dial(ctx, "", f.name+":8092")
+		return w.network.DialClient(ctx, "", f.name+":8092")
 	}}}
-	w.Cleanup(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-		defer cancel()
-		h.Shutdown(ctx)
-		w.must(errors.Join(k.Shutdown(ctx), p.Shutdown(ctx)))
-		serving.Wait()
-		w.must(errors.Join(errors.Join(failures[:]...), n.Close(ctx)))
-		time.Sleep(time.Second) // net/http lingers over a body that it left unread
-	})
 	return f
 }
 
-func (w *world) dial(ctx context.Context, _, address string) (net.Conn, error) {
-	return w.network.Dialer("client")(ctx, address)
-}
-
 func (f *frontend) kafka(mechanisms ...sasl.Mechanism) *kgo.Client {
-	c, err := kgo.NewClient(kgo.SeedBrokers(f.name+":9092"), kgo.Dialer(f.dial), kgo.SASL(mechanisms...), kgo.RequestRetries(0))
+	c, err := kgo.NewClient(kgo.SeedBrokers(f.name+":9092"), kgo.Dialer(f.network.DialClient), kgo.SASL(mechanisms...), kgo.RequestRetries(0))
 	f.must(err)
 	f.Cleanup(c.Close)
 	return c
@@ -153,7 +112,7 @@ func (f *frontend) kafka(mechanisms ...sasl.Mechanism) *kgo.Client {
 
 // native connects and asks for something that needs a log-in.
 func (f *frontend) native(o client.Options) error {
-	o.Dial = f.dial
+	o.Dial = f.network.DialClient
 	c := client.New(f.name+":7092", o)
 	defer c.Close()
 	_, err := c.Metadata(f.Context(), new(api.MetadataRequest))
@@ -193,7 +152,7 @@ type socket struct {
 }
 
 func (f *frontend) connect(port string) socket {
-	conn, err := f.dial(f.Context(), "", f.name+port)
+	conn, err := f.network.DialClient(f.Context(), "", f.name+port)
 	f.must(err)
 	f.Cleanup(func() { _ = conn.Close() })
 	return socket{f.world, conn}

@@ -60,6 +60,11 @@ func (n *Network) Dialer(from string) func(ctx context.Context, address string) 
 	}
 }
 
+// DialClient dials from the host "client", in the form that client libraries take.
+func (n *Network) DialClient(ctx context.Context, _, address string) (net.Conn, error) {
+	return n.Dialer("client")(ctx, address)
+}
+
 // Cut silently holds back what one host sends to another, until Heal.
 func (n *Network) Cut(from, to string) {
 	n.mu.Lock()

@@ -1,9 +1,7 @@
 package released
 
 import (
-	"context"
 	"errors"
-	"net"
 	"testing"
 	"time"
 
@@ -53,11 +51,8 @@ func (f *frontend) must(err error) {
 }
 
 func (f *frontend) options(user string, opts ...kgo.Opt) []kgo.Opt {
-	dial := func(ctx context.Context, _, address string) (net.Conn, error) {
-		return f.network.Dialer("client")(ctx, address)
-	}
 	login := scram.Auth{User: user, Pass: accounts.Password(user)}.AsSha256Mechanism()
-	return append(opts, kgo.SeedBrokers("varve:9092"), kgo.Dialer(dial), kgo.SASL(login))
+	return append(opts, kgo.SeedBrokers("varve:9092"), kgo.Dialer(f.network.DialClient), kgo.SASL(login))
 }
 
 func (f *frontend) client(user string, opts ...kgo.Opt) *kgo.Client {
