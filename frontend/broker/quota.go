@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"varve/index"
+	"varve/protocol/sleep"
 )
 
 // ErrOverQuota means that a request did nothing, because it would have waited too long.
@@ -123,9 +124,7 @@ func (c *Client) await(ctx context.Context, flow index.Flow, expected int, patie
 		if patience > 0 && time.Since(start) >= patience {
 			return 0, fmt.Errorf("%w: %s is %.0f, which allows more in %v", ErrOverQuota, QuotaKeys[flow], r.state.rate, left.Round(time.Second))
 		}
-		select {
-		case <-time.After(min(left, quotaRecheck)):
-		case <-ctx.Done():
+		if !sleep.For(ctx, min(left, quotaRecheck)) {
 			return 0, fmt.Errorf("%w: %w", ErrOverQuota, ctx.Err())
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"varve/index"
+	"varve/protocol/sleep"
 	"varve/storage/codec"
 	"varve/storage/journal"
 )
@@ -97,9 +98,7 @@ func (c *Coordinator) Ask(ctx context.Context, from Caller, req kmsg.Request) (k
 			reply := req.ResponseKind()
 			return reply, reply.ReadFrom(body)
 		}
-		select {
-		case <-time.After(retryPause):
-		case <-ctx.Done():
+		if !sleep.For(ctx, retryPause) {
 			return nil, ctx.Err()
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"go.uber.org/zap"
 
 	"varve/index"
+	"varve/protocol/sleep"
 )
 
 const expiryInterval = 10 * time.Minute
@@ -13,12 +14,7 @@ const expiryInterval = 10 * time.Minute
 // expireOffsets drops, now and then, the offsets that nobody has used for the
 // retention period, and the groups that are left with nothing.
 func (t *term) expireOffsets() {
-	for {
-		select {
-		case <-t.ctx.Done():
-			return
-		case <-time.After(min(expiryInterval, t.OffsetsRetention/2)):
-		}
+	for sleep.For(t.ctx, min(expiryInterval, t.OffsetsRetention/2)) {
 		now, err := t.Journal.Clock().Now(t.ctx)
 		names := t.Index.GroupNames()
 		for i := 0; i < len(names) && err == nil; i++ {

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"varve/protocol/sleep"
 	"varve/test/history"
 )
 
@@ -56,16 +57,9 @@ func (l *workload) consumeInGroup(f endpoint, name string, opts ...kgo.Opt) *con
 	l.run(f, func(ctx context.Context, _ *kgo.Client) { g.visit(ctx, f, reads) })
 	l.run(f, func(ctx context.Context, client *kgo.Client) {
 		_ = g.inspect(ctx, client) // a fault may leave it unanswered
-		pause(ctx, commitPause)
+		sleep.For(ctx, commitPause)
 	})
 	return g
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }
 
 func (g *consumerGroup) noteAssignment(_ context.Context, _ *kgo.Client, added map[string][]int32) {
@@ -90,11 +84,11 @@ func (g *consumerGroup) visit(ctx context.Context, f endpoint, reads *history.Co
 		g.poll(stay, client, reads)
 	}
 	client.Close()
-	pause(ctx, visit)
+	sleep.For(ctx, visit)
 }
 
 func (g *consumerGroup) poll(ctx context.Context, client *kgo.Client, reads *history.Consumer) {
-	defer pause(ctx, commitPause)
+	defer sleep.For(ctx, commitPause)
 	defer client.AllowRebalance()
 	next := make(map[int32]int64)
 	records := client.PollFetches(ctx).Records()

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"varve/protocol/sleep"
 	"varve/test/rig"
 )
 
@@ -79,7 +80,7 @@ func (c *busyCluster) startPipeline() *pipeline {
 }
 
 func (p *pipeline) feed(ctx context.Context, client *kgo.Client) {
-	defer pause(ctx, 50*time.Millisecond)
+	defer sleep.For(ctx, 50*time.Millisecond)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.drained { // an input that fails is missing from the outputs
@@ -106,7 +107,7 @@ func (p *pipeline) join(id string, protocol kgo.Opt) (*kgo.GroupTransactSession,
 
 // work is the life of one process, which gives up at its first error. The next takes over its id.
 func (p *pipeline) work(ctx context.Context, id string, protocol kgo.Opt) {
-	defer pause(ctx, commitPause)
+	defer sleep.For(ctx, commitPause)
 	session, err := p.join(id, protocol)
 	if err != nil {
 		p.Error(err)
@@ -119,7 +120,7 @@ func (p *pipeline) work(ctx context.Context, id string, protocol kgo.Opt) {
 		if attempt, err = p.process(ctx, session); err == nil {
 			err = p.end(ctx, session, attempt, round%abortEvery != 0)
 		}
-		pause(ctx, commitPause)
+		sleep.For(ctx, commitPause)
 	}
 	if ctx.Err() == nil {
 		p.Logf("worker %s starts again after: %v", id, err)

@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"varve/protocol/sleep"
 )
 
 // Endpoint is where Kafka clients connect: a frontend or a balancer.
@@ -104,10 +106,8 @@ func (f *Frontend) AwaitMerged(ctx context.Context) error {
 		if err != nil || unmerged == 0 {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, 100*time.Millisecond) {
 			return fmt.Errorf("%.0f bytes are still unmerged: %w", unmerged, ctx.Err())
-		case <-time.After(100 * time.Millisecond):
 		}
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"varve/frontend/node"
+	"varve/protocol/sleep"
 	"varve/storage/objstore"
 	"varve/storage/objstore/memory"
 	"varve/test/faulty"
@@ -178,7 +179,7 @@ func (c *cluster) must(f *frontend, what string, s session) {
 		if err == nil {
 			return
 		}
-		if !sleep(ctx, 100*time.Millisecond) {
+		if !sleep.For(ctx, 100*time.Millisecond) {
 			c.t.Fatalf("could not %s through %s within %v: %v", what, f.host, patience, err)
 		}
 	}
@@ -203,17 +204,6 @@ func within(limit time.Duration, holds func() bool) bool {
 		}
 	}
 	return true
-}
-
-// sleep reports whether ctx is still live after d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 // dice are one goroutine's random numbers.

@@ -8,6 +8,7 @@ import (
 	"varve/frontend/broker"
 	"varve/index"
 	"varve/protocol/batch"
+	"varve/protocol/sleep"
 	"varve/test/history"
 )
 
@@ -34,7 +35,7 @@ func (c *consumer) run(ctx context.Context, client *broker.Client) (err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.dice.between(time.Second, 8*time.Second))
 	defer cancel()
-	for err == nil && sleep(ctx, c.dice.between(0, 300*time.Millisecond)) {
+	for err == nil && sleep.For(ctx, c.dice.between(0, 300*time.Millisecond)) {
 		err = c.fetch(ctx, client, c.partitions())
 	}
 	return err

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"varve/protocol/sleep"
 	"varve/test/faulty"
 )
 
@@ -52,7 +53,7 @@ func crashMidCall(d dice, f *frontend) {
 			p.kill()
 		}
 	})()
-	sleep(victim.alive, 3*time.Second)
+	sleep.For(victim.alive, 3*time.Second)
 	f.crash()
 	comeBack(d, f)
 }

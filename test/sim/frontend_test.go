@@ -16,6 +16,7 @@ import (
 
 	"varve/frontend/broker"
 	"varve/frontend/node"
+	"varve/protocol/sleep"
 	"varve/storage/objstore"
 	"varve/storage/objstore/memory"
 	"varve/test/faulty"
@@ -160,7 +161,7 @@ func (p *process) run() {
 
 // open tries again, as a supervisor would, when start-up finds a store down.
 func (p *process) open() *node.Node {
-	for live := true; live; live = sleep(p.ctx, time.Second) {
+	for live := true; live; live = sleep.For(p.ctx, time.Second) {
 		metrics := prometheus.NewRegistry()
 		p.config.Metrics, p.config.PeerListener = metrics, p.network.listen(p.host)
 		n, err := node.Open(p.ctx, p.config)

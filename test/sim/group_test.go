@@ -16,6 +16,7 @@ import (
 	"varve/frontend/broker"
 	"varve/frontend/coordinator"
 	"varve/index"
+	"varve/protocol/sleep"
 )
 
 const (
@@ -108,7 +109,7 @@ func (m *member) run(ctx context.Context, client *broker.Client) (err error) {
 	d := m.reader.dice
 	ctx, cancel := context.WithTimeout(ctx, d.between(time.Second, 10*time.Second))
 	defer cancel()
-	for err == nil && sleep(ctx, d.between(0, 500*time.Millisecond)) {
+	for err == nil && sleep.For(ctx, d.between(0, 500*time.Millisecond)) {
 		switch {
 		case d.oneIn(30):
 			// It stalls, and then goes on as if it could not have been removed.

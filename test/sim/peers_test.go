@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"varve/frontend/broker"
+	"varve/protocol/sleep"
 	"varve/test/faulty"
 	"varve/test/history"
 )
@@ -51,7 +52,7 @@ func TestAFrontendStartedByMistakeLosesNothing(t *testing.T) {
 				// Pauses long enough for the journal to stand still let each take over.
 				p := w.newProducer(history.Idempotent)
 				w.act(only(f), func(ctx context.Context, client *broker.Client) error {
-					sleep(ctx, p.dice.between(0, 20*time.Second))
+					sleep.For(ctx, p.dice.between(0, 20*time.Second))
 					return p.run(ctx, client)
 				})
 				w.act(only(f), w.newConsumer().run)
@@ -132,7 +133,7 @@ func TestAnIdleClusterWritesNothing(t *testing.T) {
 			// Readers are no reason to write.
 			reader := w.newConsumer()
 			w.act(w.anyFrontend, func(ctx context.Context, client *broker.Client) error {
-				sleep(ctx, 5*time.Second)
+				sleep.For(ctx, 5*time.Second)
 				_, _, _, err := w.bounds(ctx, client, kept.partitions[0])
 				return errors.Join(err, reader.readAll(ctx, client))
 			})

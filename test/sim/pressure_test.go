@@ -10,6 +10,7 @@ import (
 
 	"varve/frontend/broker"
 	"varve/protocol/batch"
+	"varve/protocol/sleep"
 	"varve/test/faulty"
 	"varve/test/history"
 )
@@ -96,7 +97,7 @@ func TestAnOutageIsWaitedOutInBoundedMemory(t *testing.T) {
 func (w *workload) flood(ctx, until context.Context, client *broker.Client, to *partition, taken *atomic.Int64) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	for until.Err() == nil && sleep(ctx, time.Millisecond) {
+	for until.Err() == nil && sleep.For(ctx, time.Millisecond) {
 		b := batch.Build([]batch.Record{{Value: make([]byte, 4000)}}, batch.BuildOptions{})
 		produced := client.Produce(ctx, []broker.Records{{Partition: to.ref, Batch: b}})
 		if ctx.Err() == nil {

@@ -6,6 +6,7 @@ import (
 
 	"varve/frontend/broker"
 	"varve/protocol/batch"
+	"varve/protocol/sleep"
 	"varve/test/history"
 )
 
@@ -55,7 +56,7 @@ func (p *producer) run(ctx context.Context, client *broker.Client) error {
 		if len(p.unanswered) == 0 {
 			p.prepare(p.partitions())
 		}
-		if err := p.flush(ctx, client); err != nil || !sleep(ctx, p.dice.between(0, p.rest)) || p.dice.oneIn(10) {
+		if err := p.flush(ctx, client); err != nil || !sleep.For(ctx, p.dice.between(0, p.rest)) || p.dice.oneIn(10) {
 			return err
 		}
 	}

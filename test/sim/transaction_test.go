@@ -17,6 +17,7 @@ import (
 	"varve/frontend/broker"
 	"varve/index"
 	"varve/protocol/batch"
+	"varve/protocol/sleep"
 )
 
 const pipelineName = "pipeline" // its transactional id, and its group
@@ -73,15 +74,15 @@ func (p *processor) run(ctx context.Context, client *broker.Client) (err error) 
 		case len(p.steps) > 0:
 			err = p.take(ctx, client, p.steps[0])
 		case !p.isHeld || p.fenced:
-			if sleep(ctx, p.dice.between(0, 5*time.Second)); p.isRival && p.unrivaled.Load() {
+			if sleep.For(ctx, p.dice.between(0, 5*time.Second)); p.isRival && p.unrivaled.Load() {
 				return nil
 			}
 			p.planInit()
 		case p.next < 0:
-			sleep(ctx, 100*time.Millisecond)
+			sleep.For(ctx, 100*time.Millisecond)
 			p.next, err = p.resumeAt(ctx, client)
 		default:
-			sleep(ctx, p.dice.between(0, 300*time.Millisecond))
+			sleep.For(ctx, p.dice.between(0, 300*time.Millisecond))
 			err = p.planTransaction(ctx, client)
 		}
 		err = cmp.Or(err, ctx.Err())
@@ -94,7 +95,7 @@ func (p *processor) take(ctx context.Context, client *broker.Client, s step) err
 		p.holdUp(s)
 	}
 	if p.dice.oneIn(50) {
-		sleep(ctx, p.dice.between(0, 10*time.Second))
+		sleep.For(ctx, p.dice.between(0, 10*time.Second))
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -107,7 +108,7 @@ func (p *processor) take(ctx context.Context, client *broker.Client, s step) err
 			s.done(grant)
 		}
 	case errors.Is(refusal, index.ErrConcurrent), errors.Is(refusal, index.ErrOvertaken):
-		sleep(ctx, 50*time.Millisecond)
+		sleep.For(ctx, 50*time.Millisecond)
 	case errors.Is(refusal, index.ErrFenced), errors.Is(refusal, index.ErrStaleProducerEpoch),
 		errors.Is(refusal, index.ErrTransactionState) && p.kip890 && s.name == "end":
 		// A zombie carries on to the end, as if it had not heard.
@@ -131,7 +132,7 @@ func (p *processor) holdUp(s step) {
 		_ = f.visit(p.ctx, func(ctx context.Context, client *broker.Client) error { // nobody listens
 			client.NoteArrival()
 			arrive()
-			sleep(ctx, delay)
+			sleep.For(ctx, delay)
 			grant, err := s.send(ctx, client)
 			if errors.Is(grant.Err, index.ErrConcurrent) {
 				p.paths.add("a delayed "+s.name+" was refused", 1)
@@ -269,7 +270,7 @@ func (l *pipeline) newAuditor() *auditor {
 }
 
 func (a *auditor) run(ctx context.Context, client *broker.Client) (err error) {
-	for err == nil && sleep(ctx, a.dice.between(0, time.Second)) && !a.dice.oneIn(10) {
+	for err == nil && sleep.For(ctx, a.dice.between(0, time.Second)) && !a.dice.oneIn(10) {
 		err = a.readOn(ctx, client, pick(a.dice, a.output.partitions...))
 	}
 	return err

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"varve/frontend/broker"
+	"varve/protocol/sleep"
 	"varve/test/history"
 )
 
@@ -64,7 +65,7 @@ func (w *workload) start() {
 func (w *workload) act(balancer func(dice) *frontend, s session) {
 	d := w.dice.fork()
 	w.actors.Go(func() {
-		for sleep(w.ctx, d.between(time.Millisecond, 200*time.Millisecond)) {
+		for sleep.For(w.ctx, d.between(time.Millisecond, 200*time.Millisecond)) {
 			_ = balancer(d).visit(w.ctx, s) // connections are expected to break
 		}
 	})
@@ -120,7 +121,7 @@ func (w *workload) partitions() (all []*partition) {
 // trimmer deletes a topic's older records now and then.
 func (w *workload) trimmer(d dice, t *topic) session {
 	return func(ctx context.Context, client *broker.Client) error {
-		sleep(ctx, d.between(0, 3*time.Second))
+		sleep.For(ctx, d.between(0, 3*time.Second))
 		p := pick(d, t.partitions...)
 		start, end := p.reached()
 		return w.deleteRecords(ctx, client, p, start+d.Int64N(end-start+1))
@@ -135,7 +136,7 @@ func (w *workload) remaker(d dice, spec broker.TopicSpec) session {
 			t, err = w.create(ctx, client, spec)
 			return err
 		}
-		if !t.doomed.Load() && !sleep(ctx, d.between(0, 6*time.Second)) {
+		if !t.doomed.Load() && !sleep.For(ctx, d.between(0, 6*time.Second)) {
 			return ctx.Err()
 		}
 		return w.deleteTopic(ctx, client, t)
@@ -147,7 +148,7 @@ func (w *workload) remaker(d dice, spec broker.TopicSpec) session {
 // let, since the frontend that is cut off is the one that might break it.
 func (w *workload) inspector(d dice) session {
 	return func(ctx context.Context, client *broker.Client) (err error) {
-		for err == nil && sleep(ctx, d.between(0, time.Second)) {
+		for err == nil && sleep.For(ctx, d.between(0, time.Second)) {
 			t := pick(d, w.allTopics()...)
 			switch p := pick(d, t.partitions...); d.IntN(4) {
 			case 0:

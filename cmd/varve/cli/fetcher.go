@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"varve/protocol/batch"
+	"varve/protocol/sleep"
 )
 
 const (
@@ -41,7 +42,7 @@ func (r *reader) fetchAll(ctx context.Context, answers chan<- []chunk) error {
 			return nil
 		}
 		if len(due) == 0 {
-			pause(ctx, discoveryInterval, r.assigned)
+			sleep.Unless(ctx, discoveryInterval, r.assigned)
 		}
 		chunks, err := r.fetch(ctx, turn, due)
 		if len(chunks) > 0 {
@@ -65,7 +66,7 @@ func (r *reader) fetchAll(ctx context.Context, answers chan<- []chunk) error {
 			return fmt.Errorf("gave up after %v: %w", fetchPatience, err)
 		}
 		turn++
-		pause(ctx, fetchBackoff, nil)
+		sleep.For(ctx, fetchBackoff)
 	}
 	return ctx.Err()
 }
@@ -74,14 +75,6 @@ func (r *reader) fetchAll(ctx context.Context, answers chan<- []chunk) error {
 type finalError struct{ error }
 
 func isFinal(err error) bool { return errors.As(err, new(finalError)) }
-
-func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) {
-	select {
-	case <-ctx.Done():
-	case <-wake:
-	case <-time.After(d):
-	}
-}
 
 // due gives the cursors for the next fetch, which take turns if there are too many.
 func (r *reader) due() (due []*cursor, finished bool) {

@@ -13,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"varve/protocol/sleep"
 )
 
 const commitInterval = 2 * time.Second
@@ -42,7 +44,7 @@ func (r *reader) runInGroup(ctx context.Context, c *connection, balancer string,
 	}
 	var committer sync.WaitGroup
 	committer.Go(func() {
-		for ; reading.Err() == nil; pause(reading, commitInterval, nil) {
+		for ; reading.Err() == nil; sleep.For(reading, commitInterval) {
 			_ = m.commit(context.WithoutCancel(ctx), member.Client) // the next one makes up for it
 		}
 	})
