@@ -118,7 +118,7 @@ func (f *fetch) read(ctx context.Context, e *entry) {
 	if f.full {
 		shared = 0 // or each partition would copy what room is left, in vain
 	}
-	got, err := f.set.reader.Read(answer.Batches, e.partition, e.next, tiering.Limit{Bytes: min(own, shared), AtLeastOne: f.bytes == 0 && granted && !f.withheld, Committed: f.Committed})
+	got, err := f.set.consumer.Read(answer.Batches, e.partition, e.next, tiering.Limit{Bytes: min(own, shared), AtLeastOne: f.bytes == 0 && granted && !f.withheld, Committed: f.Committed})
 	f.bytes += len(got.Batches) - len(answer.Batches)
 	f.capacity += cap(got.Batches) - cap(answer.Batches)
 	answer.Batches, answer.LogStart, answer.HighWatermark = got.Batches, int64(got.Bounds.Start), int64(got.Bounds.Next)

@@ -19,8 +19,8 @@ const (
 // next. One that is not in the queue is read to its end, is watched, and has had
 // its bounds reported: it costs nothing until it changes.
 type fetchSet struct {
-	watcher *index.Watcher
-	reader  *tiering.Consumer
+	watcher  *index.Watcher
+	consumer *tiering.Consumer
 
 	byRef       map[PartitionRef]*entry
 	byPartition map[index.Partition]*entry
@@ -52,7 +52,7 @@ type entry struct {
 func (b *Broker) newFetchSet() *fetchSet {
 	watcher := b.index.NewWatcher()
 	return &fetchSet{
-		watcher: watcher, reader: b.tiers.NewConsumer(watcher),
+		watcher: watcher, consumer: b.tiers.NewConsumer(watcher),
 		byRef: map[PartitionRef]*entry{}, byPartition: map[index.Partition]*entry{},
 	}
 }
@@ -125,7 +125,7 @@ func (s *fetchSet) bind(e *entry, p index.Partition) {
 func (s *fetchSet) unbind(e *entry) {
 	if s.byPartition[e.partition] == e {
 		delete(s.byPartition, e.partition)
-		s.reader.Forget(e.partition)
+		s.consumer.Forget(e.partition)
 	}
 }
 

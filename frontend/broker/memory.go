@@ -81,7 +81,7 @@ func (f *fetch) hasNews(e *entry) bool {
 func (f *fetch) load() {
 	f.memory.Resize(f.before + f.capacity)
 	f.granted = 0
-	f.set.reader.Load()
+	f.set.consumer.Load()
 }
 
 // afford waits until a Consume holds n more bytes, which it takes ahead in steps.

@@ -15,7 +15,7 @@ func admitBatch(records []byte, policy index.Policy, sender *batch.Sender) (batc
 	now := time.Now().UnixMilli()
 	rules := rulesAt(now, policy)
 	rules.Sender = sender
-	b, err := batch.ValidateWithin(records, int(policy.MaxBatchBytes), rules)
+	b, err := batch.Validate(records, int(policy.MaxBatchBytes), rules)
 	if err == nil && policy.LogAppendTime {
 		b.StampAppendTime(now)
 	}

@@ -85,7 +85,7 @@ var versionChecks = map[kmsg.Key]func(c *client, v int16, in topic){
 		hasCode(c.t, p.ErrorCode, nil)
 		equal(c.t, "watermarks", [2]int64{p.HighWatermark, p.LastStableOffset}, [2]int64{3, 3})
 		equal(c.t, "read replica", p.PreferredReadReplica, -1)
-		_, err := batch.Validate(p.RecordBatches, 1<<20)
+		_, err := batch.Validate(p.RecordBatches, 1<<20, batch.Rules{Window: batch.AnyTime})
 		must(c.t, err)
 	},
 	kmsg.ListOffsets: func(c *client, v int16, in topic) {

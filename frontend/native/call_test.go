@@ -123,6 +123,34 @@ func TestTheClientPipelinesInOrderAndSharesItsConnection(t *testing.T) {
 	})
 }
 
+func TestTheClientReadsBackOffsetsAndSettings(t *testing.T) {
+	simulate(t, listener.Config{}, func(f *fixture) {
+		f.create(1, nil)
+		c := f.client()
+		_, err := c.Publish(f.Context(), &api.PublishRequest{Topic: "t", Records: []*api.NewRecord{{Value: []byte("x")}}})
+		f.must(err)
+		_, err = c.CommitOffsets(f.Context(), &api.CommitOffsetsRequest{
+			Group: "g", Topic: "t", Positions: []*api.Position{{Partition: new(int32(0)), Offset: new(int64(1))}},
+		})
+		f.must(err)
+		committed, err := c.FetchOffsets(f.Context(), &api.FetchOffsetsRequest{Group: "g", Topic: "t"})
+		f.must(err)
+		f.equal("the committed offset", committed.Positions[0].GetOffset(), int64(1))
+
+		_, err = c.AlterConfigs(f.Context(), &api.AlterConfigsRequest{Topic: "t", Set: map[string]string{"retention.ms": "60000"}})
+		f.must(err)
+		described, err := c.DescribeConfigs(f.Context(), &api.DescribeConfigsRequest{Topic: "t"})
+		f.must(err)
+		changed := map[string]string{}
+		for _, config := range described.Configs {
+			if !config.IsDefault {
+				changed[config.Name] = config.Value
+			}
+		}
+		f.equal("the changed settings", changed, map[string]string{"retention.ms": "60000"})
+	})
+}
+
 func TestTheClientRepeatsOnlyReadsOnANewConnection(t *testing.T) {
 	simulate(t, listener.Config{}, func(f *fixture) {
 		f.create(1, nil)

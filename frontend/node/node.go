@@ -6,15 +6,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"net"
 	"path/filepath"
 	"slices"
-	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
-	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
 
 	"varve/frontend/broker"
 	"varve/frontend/coordinator"
@@ -25,52 +18,6 @@ import (
 	"varve/storage/objstore"
 	"varve/tiering"
 )
-
-// Defaults of the settings in Config.
-const (
-	DefaultCacheSize        = 4 << 30
-	DefaultMergeInterval    = 30 * time.Second
-	DefaultDeleteGrace      = 5 * time.Minute
-	DefaultOffsetsRetention = 7 * 24 * time.Hour
-	DefaultSegmentSize      = 16 << 20
-
-	defaultCheckpointEntries = 128
-)
-
-// Config describes a frontend. Zero settings take their defaults.
-type Config struct {
-	// The caller closes the stores, after the node. Stores that are read-only make
-	// a read-only frontend, which needs none of the fields for peers.
-	Bucket  *objstore.Store
-	Journal *objstore.Store // nil keeps the journal in the bucket
-	DataDir string
-
-	// PeerListener takes other frontends' connections. The node closes it.
-	PeerListener net.Listener
-	PeerAddress  string                                                      // where they reach it; its own address by default
-	DialPeer     func(ctx context.Context, address string) (net.Conn, error) // TCP by default
-
-	// Settings for users.
-	CacheSize         int64         // bytes of segments kept on local disk
-	MergeInterval     time.Duration // how old fresh data gets before it is merged; also paces retention
-	DeleteGrace       time.Duration // how long a dead object stays in the bucket
-	OffsetsRetention  time.Duration // how long committed offsets outlast their group's members
-	NoAutoCreate      bool          // topics must be made before they are used
-	DefaultPartitions int32
-	Auth              broker.Auth
-
-	// OneClient makes a read-only frontend for a client in the same process, which
-	// reads, once, what was committed before Open. It takes no barriers for that
-	// client, and caches nothing on disk.
-	OneClient bool
-
-	// Settings that tests shrink, to meet every limit with little data.
-	SegmentSize       int64 // of an uploaded segment; the sizes of merging follow from it
-	CheckpointEntries int
-
-	Log     *zap.Logger
-	Metrics prometheus.Registerer
-}
 
 // Node is a running frontend, without its client listeners.
 type Node struct {
@@ -138,72 +85,6 @@ func (n *Node) ensureAdmin(ctx context.Context, cfg Config) error {
 			"`varve user update` changes a password")
 	}
 	return nil
-}
-
-// findCluster founds one in stores that have none, if it may and they are fit.
-func findCluster(ctx context.Context, cfg Config, vetted func() error) (cluster.ID, error) {
-	id, err := cluster.Find(ctx, cfg.Bucket, cfg.Journal)
-	switch {
-	case !errors.Is(err, objstore.ErrNotFound) || vetted() != nil:
-		return id, err
-	case cfg.Bucket.ReadOnly():
-		return id, fmt.Errorf("there is no cluster in %s, which has no %q object: give --bucket as the cluster's frontends have it, prefix included", cfg.Bucket, cluster.Key)
-	}
-	return cluster.Establish(ctx, cfg.Bucket, cfg.Journal)
-}
-
-func (cfg Config) withDefaults() Config {
-	cfg.Journal = cmp.Or(cfg.Journal, cfg.Bucket)
-	if cfg.Bucket.ReadOnly() {
-		cfg.DataDir, cfg.NoAutoCreate = filepath.Join(cfg.DataDir, readOnlyRoot), true
-	} else {
-		cfg.PeerAddress = cmp.Or(cfg.PeerAddress, cfg.PeerListener.Addr().String())
-	}
-	if cfg.DialPeer == nil {
-		cfg.DialPeer = func(ctx context.Context, address string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "tcp", address)
-		}
-	}
-	if cfg.CacheSize = cmp.Or(cfg.CacheSize, DefaultCacheSize); cfg.OneClient {
-		cfg.CacheSize, cfg.Auth.Private = 0, true
-	}
-	cfg.MergeInterval = cmp.Or(cfg.MergeInterval, DefaultMergeInterval)
-	cfg.DeleteGrace = cmp.Or(cfg.DeleteGrace, DefaultDeleteGrace)
-	cfg.OffsetsRetention = cmp.Or(cfg.OffsetsRetention, DefaultOffsetsRetention)
-	cfg.DefaultPartitions = cmp.Or(cfg.DefaultPartitions, 1)
-	cfg.SegmentSize = cmp.Or(cfg.SegmentSize, DefaultSegmentSize)
-	cfg.CheckpointEntries = cmp.Or(cfg.CheckpointEntries, defaultCheckpointEntries)
-	cfg.Log = cmp.Or(cfg.Log, zap.NewNop())
-	return cfg
-}
-
-// checkStores makes sure that the stores answer. Refusing those that would lose
-// data takes as many round trips as loading the index, so it goes on meanwhile,
-// and vetted waits for the verdict. The caller must call it.
-func checkStores(ctx context.Context, cfg Config) (vetted func() error, err error) {
-	if cfg.Journal.ReadOnly() != cfg.Bucket.ReadOnly() {
-		return nil, errors.New("one store is read-only and the other is not")
-	}
-	stores := []*objstore.Store{cfg.Bucket}
-	if cfg.Journal != cfg.Bucket {
-		stores = append(stores, cfg.Journal)
-	}
-	access, accessCtx := errgroup.WithContext(ctx)
-	for _, store := range stores {
-		access.Go(func() error { return store.CheckAccess(accessCtx) })
-	}
-	if err := access.Wait(); err != nil {
-		return nil, err
-	}
-	if cfg.Bucket.ReadOnly() {
-		return func() error { return nil }, nil // fitness is the writers' concern
-	}
-	fitness, fitnessCtx := errgroup.WithContext(ctx)
-	for _, store := range stores {
-		fitness.Go(func() error { return store.CheckLifecycle(fitnessCtx) })
-	}
-	fitness.Go(func() error { return cfg.Journal.CheckCreate(fitnessCtx) })
-	return fitness.Wait, nil
 }
 
 func (n *Node) assemble(id cluster.ID, cfg Config, vetted func() error) (err error) {

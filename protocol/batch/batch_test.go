@@ -14,6 +14,8 @@ import (
 
 var codecs = []Codec{None, Gzip, Snappy, LZ4, Zstd}
 
+var noRules = Rules{Window: AnyTime}
+
 func sample() []Record {
 	return []Record{
 		{Timestamp: 1000, Key: []byte("k"), Value: []byte("a\x00b\n")},
@@ -41,7 +43,7 @@ func TestRecordsSurviveEveryCodec(t *testing.T) {
 
 	for name, b := range batches {
 		b.Place(70)
-		if _, err := Validate(b, len(b)); err != nil {
+		if _, err := Validate(b, len(b), noRules); err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
 		want, seen := sample(), 0
@@ -108,7 +110,7 @@ func TestValidateRefuses(t *testing.T) {
 		"wrong offset delta":      {set(HeaderSize+3, 2), ErrInvalid},
 		"key overruns record":     {set(HeaderSize+4, 100), ErrInvalid},
 	} {
-		if _, err := Validate(c.edit(Build(sample(), BuildOptions{})), 1000); !errors.Is(err, c.want) {
+		if _, err := Validate(c.edit(Build(sample(), BuildOptions{})), 1000, noRules); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)
 		}
 	}
@@ -117,7 +119,7 @@ func TestValidateRefuses(t *testing.T) {
 func TestValidateCorrectsMaxTimestamp(t *testing.T) {
 	b := Build(sample(), BuildOptions{Codec: Gzip})
 	b.seal(-1)
-	if _, err := Validate(b, len(b)); err != nil || b.MaxTimestamp() != 3000 || b.Verify() != nil {
+	if _, err := Validate(b, len(b), noRules); err != nil || b.MaxTimestamp() != 3000 || b.Verify() != nil {
 		t.Fatalf("error %v, max timestamp %d, CRC %v", err, b.MaxTimestamp(), b.Verify())
 	}
 }
@@ -127,7 +129,7 @@ func TestDecompressionIsBounded(t *testing.T) {
 	for size, want := range map[int]error{usualBytes - 13: nil, usualBytes + 1: nil, len(zeros): ErrTooLarge} {
 		for _, codec := range codecs[1:] {
 			b := Build([]Record{{Value: zeros[:size]}}, BuildOptions{Codec: codec})
-			if _, err := Validate(b, len(b)); !errors.Is(err, want) {
+			if _, err := Validate(b, len(b), noRules); !errors.Is(err, want) {
 				t.Errorf("%s, %d bytes: got %v, want %v", codec, size, err, want)
 			}
 		}
@@ -136,7 +138,7 @@ func TestDecompressionIsBounded(t *testing.T) {
 
 func TestValidatingUncompressedAllocatesNothing(t *testing.T) {
 	b := Build(sample(), BuildOptions{})
-	if n := testing.AllocsPerRun(10, func() { _, _ = Validate(b, len(b)) }); n != 0 {
+	if n := testing.AllocsPerRun(10, func() { _, _ = Validate(b, len(b), noRules) }); n != 0 {
 		t.Fatalf("%v allocations", n)
 	}
 }
@@ -172,7 +174,7 @@ func FuzzValidate(f *testing.F) {
 		if len(b) >= HeaderSize {
 			reseal(b)
 		}
-		_, refused := Validate(b, 1<<20)
+		_, refused := Validate(b, 1<<20, noRules)
 		var read int32
 		for _, err := range b.Records() {
 			if err == nil {

@@ -12,7 +12,7 @@ func TestALargeSenderStaysOutOfTheUsualTurns(t *testing.T) {
 	sender := &Sender{Gone: gone, Lingering: func() { lingered++ }}
 	check := func(b Batch, want error, wantLingered int) {
 		t.Helper()
-		if _, err := ValidateWithin(b, len(b), Rules{Window: AnyTime, Sender: sender}); !errors.Is(err, want) || lingered != wantLingered {
+		if _, err := Validate(b, len(b), Rules{Window: AnyTime, Sender: sender}); !errors.Is(err, want) || lingered != wantLingered {
 			t.Fatalf("got %v after %d large turns, want %v after %d", err, lingered, want, wantLingered)
 		}
 	}
@@ -36,7 +36,7 @@ func TestALargeSenderStaysOutOfTheUsualTurns(t *testing.T) {
 func TestHeadersAreBounded(t *testing.T) {
 	for headers, want := range map[int]error{MaxHeaders: nil, MaxHeaders + 1: ErrInvalid} {
 		b := Build([]Record{{Headers: make([]Header, headers)}}, BuildOptions{})
-		if _, err := Validate(b, len(b)); !errors.Is(err, want) {
+		if _, err := Validate(b, len(b), noRules); !errors.Is(err, want) {
 			t.Errorf("%d headers: got %v, want %v", headers, err, want)
 		}
 	}

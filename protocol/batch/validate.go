@@ -7,16 +7,6 @@ import (
 	"math"
 )
 
-// Validate checks what a producer sent for one partition: exactly one v2
-// batch, of at most maxBytes, that every consumer will be able to read. The
-// result aliases records.
-//
-// A wrong max timestamp is corrected in place, as Kafka does, because some
-// producers leave it unset and searching by time depends on it.
-func Validate(records []byte, maxBytes int) (Batch, error) {
-	return ValidateWithin(records, maxBytes, Rules{Window: AnyTime})
-}
-
 // Window is the timestamps from Earliest to Latest, both included.
 type Window struct{ Earliest, Latest int64 }
 
@@ -45,8 +35,13 @@ func (allowed Rules) Check(key []byte, at int64) error {
 	return nil
 }
 
-// ValidateWithin is Validate, and also refuses records that break a topic's rules.
-func ValidateWithin(records []byte, maxBytes int, allowed Rules) (Batch, error) {
+// Validate checks what a producer sent for one partition: exactly one v2
+// batch, of at most maxBytes, that keeps its topic's rules and that every
+// consumer will be able to read. The result aliases records.
+//
+// A wrong max timestamp is corrected in place, as Kafka does, because some
+// producers leave it unset and searching by time depends on it.
+func Validate(records []byte, maxBytes int, allowed Rules) (Batch, error) {
 	b, err := only(records)
 	if err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"golang.org/x/sync/errgroup"
 
 	"varve/test/bench/results"
@@ -141,4 +142,14 @@ func (s *session) reportPeakMemory(t target) error {
 		s.report("peak resident memory", float64(usage.PeakRSSBytes)/mib, "MiB", t)
 	}
 	return err
+}
+
+func (s *session) topicID() ([16]byte, error) {
+	client, err := s.broker.Client()
+	if err != nil {
+		return [16]byte{}, err
+	}
+	defer client.Close()
+	topics, err := kadm.NewClient(client).ListTopics(s.ctx, mainTopic)
+	return topics[mainTopic].ID, err
 }
