@@ -9,6 +9,8 @@ SEED     ?= 0
 VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST      ?= dist
+# gRPC's trace pages use templates, which keep the linker from dropping any method: a quarter of the binary.
+TAGS := grpcnotrace
 
 # The end-to-end tests that CI has time for. `make e2e` runs them all.
 E2E_CI_CLUSTER := Cluster(Outlives|TakesBack|ServesOn|Replaces|Refuses|Rolls|Shows|Learns)
@@ -26,11 +28,11 @@ cluster: build
 	@deploy/cluster.sh
 
 build:
-	go build -o bin/varve ./cmd/varve
+	go build -tags $(TAGS) -o bin/varve ./cmd/varve
 
 # To GOBIN, which by default is ~/go/bin.
 install:
-	CGO_ENABLED=0 go install -trimpath -ldflags '-X main.release=$(VERSION)' ./cmd/varve
+	CGO_ENABLED=0 go install -tags $(TAGS) -trimpath -ldflags '-X main.release=$(VERSION)' ./cmd/varve
 	@echo "installed $$(go list -f '{{.Target}}' ./cmd/varve)"
 
 dist:

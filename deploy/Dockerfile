@@ -6,7 +6,10 @@ RUN go mod download
 COPY . .
 ARG TARGETOS
 ARG TARGETARCH
-RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -ldflags='-s -w' -o /out/varve ./cmd/varve \
+# What `varve version` prints.
+ARG VERSION
+RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
+    go build -tags grpcnotrace -trimpath -ldflags="-s -w -X main.release=$VERSION" -o /out/varve ./cmd/varve \
     && mkdir /out/data
 
 # Root certificates and a user, but no shell and no libc.

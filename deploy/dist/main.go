@@ -86,7 +86,7 @@ func compile(version, system, processor string) ([]byte, error) {
 	}
 	defer os.RemoveAll(dir)
 	binary := filepath.Join(dir, "varve")
-	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w -X main.release="+version, "-o", binary, "./cmd/varve")
+	build := exec.Command("go", "build", "-tags=grpcnotrace", "-trimpath", "-buildvcs=false", "-ldflags=-s -w -X main.release="+version, "-o", binary, "./cmd/varve")
 	// The oldest processors are named, or the builder's own settings would choose.
 	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+processor, "GOAMD64=v1", "GOARM64=v8.0")
 	build.Stderr = os.Stderr

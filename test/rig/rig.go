@@ -31,7 +31,7 @@ type Rig struct {
 // Build compiles varve into dir and returns the binary's path.
 func Build(dir string) (string, error) {
 	binary := filepath.Join(dir, "varve")
-	if out, err := exec.Command("go", "build", "-o", binary, "varve/cmd/varve").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-tags=grpcnotrace", "-o", binary, "varve/cmd/varve").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build varve: %w\n%s", err, out)
 	}
 	return binary, nil
