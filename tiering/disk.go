@@ -1,9 +1,7 @@
 package tiering
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -29,16 +27,6 @@ const (
 	reuseTime = 5 * time.Second
 )
 
-// worth orders cached files by how much losing them would cost.
-type worth uint8
-
-const (
-	dead        worth = iota // kept for a moment, to be written over
-	settled                  // only readers of history want it
-	unmerged                 // tailing consumers and the next merge want it
-	uncommitted              // not evicted
-)
-
 // disk is the local tier: whole segments in files, within a byte budget. Nothing
 // depends on it, so its files are not synced and its failures are only logged.
 type disk struct {
@@ -56,20 +44,6 @@ type disk struct {
 	suspect map[segment.ID]bool
 	bytes   int64 // of files, and of those being written
 }
-
-type cachedFile struct {
-	objstore.File
-	// A file with no path is borrowed: the bucket's own, never written over or removed.
-	path  string
-	id    segment.ID
-	size  int64
-	worth worth
-	since time.Time // of its worth
-	users int       // a file that is in use is closed by its last user
-	gone  bool      // no longer listed
-}
-
-func (f *cachedFile) borrowed() bool { return f.path == "" }
 
 func newDisk(dir string, budget int64, log *zap.Logger) *disk {
 	return &disk{
@@ -123,23 +97,6 @@ func (d *disk) fail(err error) {
 	d.complain.Do(func() {
 		d.log.Error("the local disk is full or failing; nothing is lost, but reads go to the bucket", zap.Error(err))
 	})
-}
-
-// write fills a new file or, if it is given one, an old one. Writing over pages
-// that the kernel already holds costs a third of having it free and find them.
-func (f *cachedFile) write(reused *cachedFile, body objstore.Body) error {
-	if reused != nil {
-		_, _ = reused.Close(), os.Rename(reused.path, f.path) // or else the file is new
-	}
-	file, err := os.OpenFile(f.path, os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	f.File = file
-	if err = errors.Join(body.WriteToFile(file), file.Truncate(f.size)); err != nil {
-		discard(f)
-	}
-	return err
 }
 
 // reserve makes room for a file, evicting the least worthy and oldest first. It
@@ -217,17 +174,6 @@ func (d *disk) unlist(f *cachedFile) *cachedFile {
 		return nil
 	}
 	return f
-}
-
-func discard(files ...*cachedFile) {
-	for _, f := range files {
-		if f == nil {
-			continue
-		}
-		if _ = f.Close(); !f.borrowed() {
-			_ = os.Remove(f.path) // the next start removes what is left
-		}
-	}
 }
 
 // open gives a segment's file, or nil. The caller must call done.

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"varve/index"
+	"varve/protocol/sleep"
 	"varve/storage/journal"
 )
 
@@ -19,7 +20,7 @@ const producerLife = 24 * time.Hour
 // nothing when there is nothing to do, and nothing on an untrusted clock.
 func (t *Tiers) keepHouse(ctx context.Context, office *journal.Office) {
 	c := collector{Tiers: t, office: office, nextSearch: time.Now().Add(orphanGraces * t.cfg.DeleteGrace)}
-	for sleep(ctx, t.cfg.MergeInterval) {
+	for sleep.For(ctx, t.cfg.MergeInterval) {
 		now, err := t.cfg.Journal.Clock().Now(ctx)
 		if err == nil {
 			err = errors.Join(t.expireRecords(ctx, office, now), t.expireProducers(ctx, office, now), c.collect(ctx, now))
@@ -71,7 +72,7 @@ func (t *Tiers) expireProducers(ctx context.Context, office *journal.Office, now
 // expireTransactions has a pace of its own, since an abandoned transaction holds
 // up every reader of committed records.
 func (t *Tiers) expireTransactions(ctx context.Context, office *journal.Office) {
-	for sleep(ctx, time.Second) {
+	for sleep.For(ctx, time.Second) {
 		if !t.index.HasOverdueTransactions(time.Now().UnixMilli()) {
 			continue
 		}
@@ -84,7 +85,7 @@ func (t *Tiers) expireTransactions(ctx context.Context, office *journal.Office) 
 
 // finishDeletions sweeps up after a large one, leaving most of the time to others.
 func (t *Tiers) finishDeletions(ctx context.Context, office *journal.Office) {
-	for rest := time.Second; sleep(ctx, rest); {
+	for rest := time.Second; sleep.For(ctx, rest); {
 		if rest = time.Second; t.index.NeedsSweep() {
 			_, _ = index.ProposeIn(ctx, office, new(index.Sweep)) // a lost one is proposed again
 			rest = 100 * time.Millisecond

@@ -93,7 +93,7 @@ func (in *inputs) download(ctx context.Context, covers []index.Extent) (err erro
 			downloads.Go(func() error {
 				data := buffer.Get(int(min(in.sizes.request, cover.End()-start)))
 				defer buffer.Put(data)
-				if err := in.fetch(ctx, id, data, start); err != nil {
+				if err := in.readStored(ctx, id, data, start); err != nil {
 					return err
 				}
 				_, err := in.spool.WriteAt(data, start+shift)
@@ -182,7 +182,7 @@ func (in *inputs) check(ctx context.Context, dst []byte, e index.Extent) error {
 		return from.blame(err)
 	}
 	// The fault may be the spool's: only a read that bypasses the disk can tell.
-	if err := in.fetch(ctx, e.Segment, dst, e.Start); err != nil {
+	if err := in.readStored(ctx, e.Segment, dst, e.Start); err != nil {
 		return err
 	}
 	if err := placeExtent(dst, e); err != nil {

@@ -145,7 +145,7 @@ func (t *Tiers) load(r request, first bool) bool {
 	started := t.spawn(func() {
 		slots <- struct{}{}
 		data := buffer.Get(int(r.end - r.start))
-		err := t.fetch(t.ctx, r.id, data, r.start)
+		err := t.readStored(t.ctx, r.id, data, r.start)
 		<-slots
 		if errors.Is(err, errLookAgain) {
 			buffer.Put(data)

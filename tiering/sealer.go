@@ -11,7 +11,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"varve/index"
-	"varve/storage/objstore"
 	"varve/storage/segment"
 )
 
@@ -172,30 +171,6 @@ func (s *sealer) upload(ctx context.Context, d *draft) {
 			close(d.uploaded)
 		}
 	})
-}
-
-// store writes a new segment to the bucket and, meanwhile, to local disk, where
-// it stays until the caller calls disk.committed. A merge that is behind leaves
-// the disk to the fresh segments that wait for it.
-func (t *Tiers) store(ctx context.Context, id segment.ID, header []byte, batches ...[]byte) error {
-	body := objstore.SummedBody(segment.Seal(id, header, batches...), append([][]byte{header}, batches...)...)
-	if bucket := t.cfg.Bucket; bucket.KeepsFiles() {
-		err := bucket.Put(ctx, id.Key(), body)
-		if err != nil {
-			return err
-		}
-		t.disk.borrow(id, uncommitted, body.Size(), bucket)
-		if id.Kind == segment.Uploaded && t.index.Watched() { // the file is in no page cache
-			t.memory.keepCopy(id, body)
-		}
-		return nil
-	}
-	var caching sync.WaitGroup
-	defer caching.Wait()
-	if id.Kind == segment.Uploaded || t.index.Usage().UnmergedBytes < 2*t.sizes.window {
-		caching.Go(func() { t.disk.add(id, uncommitted, body) })
-	}
-	return t.cfg.Bucket.Put(ctx, id.Key(), body)
 }
 
 // submitStored hands over the commits that no earlier upload holds back.

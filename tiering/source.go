@@ -1,13 +1,10 @@
 package tiering
 
 import (
-	"cmp"
-	"context"
 	"errors"
 
 	"varve/index"
 	"varve/storage/journal"
-	"varve/storage/objstore"
 	"varve/storage/segment"
 )
 
@@ -85,31 +82,4 @@ func (s source) tier() tier {
 		return memoryTier
 	}
 	return bucketTier
-}
-
-// fetch fills dst from a segment in shared storage. A segment that is absent was
-// most likely deleted while this frontend lagged, which a barrier shows.
-func (t *Tiers) fetch(ctx context.Context, id segment.ID, dst []byte, start int64) error {
-	err := t.storeOf(id).ReadAt(ctx, id.Key(), dst, start)
-	if err == nil && start == 0 && id.Kind != segment.Inline {
-		if err := segment.CheckHeader(dst, t.cfg.Cluster, id); err != nil {
-			return t.damage(id, err)
-		}
-	}
-	if !errors.Is(err, objstore.ErrNotFound) && !errors.Is(err, objstore.ErrShort) {
-		return err
-	}
-	if err := t.cfg.Journal.Refresh(ctx); err != nil || t.isDead(id) {
-		return cmp.Or(err, errLookAgain)
-	}
-	return t.damage(id, err)
-}
-
-// withHeader moves the start of a read back over the header, if that lies just
-// before it, so that fetch checks it.
-func withHeader(start int64) int64 {
-	if start <= segment.MaxHeaderSize {
-		return 0
-	}
-	return start
 }

@@ -5,7 +5,6 @@ package tiering
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"varve/index"
+	"varve/protocol/sleep"
 	"varve/storage/cluster"
 	"varve/storage/journal"
 	"varve/storage/objstore"
@@ -37,42 +37,6 @@ type Config struct {
 
 	Log     *zap.Logger
 	Metrics prometheus.Registerer
-}
-
-// sizes are the limits in bytes. Each comment gives the value by default.
-type sizes struct {
-	inline      int64 // 512 KiB: the largest segment that travels in an entry
-	uncommitted int64 // 128 MiB: produced to this frontend and not yet answered
-	hot         int64 // 64 MiB: of memory, for whole fresh segments
-	cold        int64 // 160 MiB: of memory, for ranges read from the bucket
-	request     int64 // 4 MiB: the largest ranged read
-	gap         int64 // 128 KiB: read for nothing to save a request
-
-	archive      int64 // 32 MiB: an archive
-	window       int64 // 256 MiB: the fresh segments of one merge
-	inlineWindow int64 // 16 MiB: unmerged inline bytes that start a merge
-	smallRun     int64 // 128 KiB: a run shorter than this is merged again
-	longExtent   int64 // 512 KiB: extents this long are not worth rewriting
-	keys         int64 // 192 MiB: of memory, for the keys of one compaction
-	unmerged     int64 // 3 GiB: the debt at which produce waits for merge
-	archiving    int64 // 96 MiB: of memory, for the archives that a merge is writing
-}
-
-func sizesFor(segment int64) sizes {
-	return sizes{
-		inline: min(segment/32, 512<<10), uncommitted: 8 * segment, hot: 4 * segment, cold: 10 * segment,
-		request: segment / 4, gap: segment / 128,
-		archive: 2 * segment, window: 16 * segment, inlineWindow: segment,
-		smallRun: segment / 128, longExtent: segment / 32, keys: 12 * segment, unmerged: 192 * segment,
-		archiving: 6 * segment,
-	}
-}
-
-// nearby gives the sizes for a bucket on a local disk, which it takes fewer bytes
-// in flight to keep busy.
-func (s sizes) nearby() sizes {
-	s.uncommitted, s.archiving = s.uncommitted/4, s.archive
-	return s
 }
 
 // Tiers is one frontend's access to stored batches.
@@ -146,7 +110,7 @@ func (t *Tiers) spawn(task func()) bool {
 // tidyCaches lets go of copies that nobody will read.
 func (t *Tiers) tidyCaches() {
 	var seen journal.Position
-	for sleep(t.ctx, time.Second) {
+	for sleep.For(t.ctx, time.Second) {
 		t.memory.expire()
 		t.disk.expire()
 		if position := t.cfg.Journal.Position(); position != seen {
@@ -164,43 +128,4 @@ func (t *Tiers) isDead(id segment.ID) bool {
 		return err == nil && (id.Kind != segment.Inline || journal.Position(id.Number) <= t.cfg.Journal.Position())
 	}
 	return row.Dead()
-}
-
-func (t *Tiers) storeOf(id segment.ID) *objstore.Store {
-	if id.Kind == segment.Inline {
-		return t.cfg.JournalStore
-	}
-	return t.cfg.Bucket
-}
-
-// DamageError means that an object in shared storage is missing, or is not what
-// was written. Its records are neither served nor skipped.
-type DamageError struct {
-	Segment segment.ID
-	Store   string
-	Err     error
-}
-
-func (e *DamageError) Error() string {
-	return fmt.Sprintf("object %s in %s is damaged: %v", e.Segment.Key(), e.Store, e.Err)
-}
-
-func (e *DamageError) Unwrap() error { return e.Err }
-
-func (t *Tiers) damage(id segment.ID, err error) error {
-	t.metrics.damaged.Inc()
-	err = &DamageError{id, t.storeOf(id).String(), err}
-	t.log.Error("records cannot be read; restore the object from a backup, or delete the records", zap.Error(err))
-	return err
-}
-
-// sleep reports whether ctx is still live after d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

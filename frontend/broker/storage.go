@@ -26,7 +26,7 @@ func (c *Client) Storage(ctx context.Context, refs []PartitionRef) ([]StorageRes
 	if err := c.journal.Barrier(ctx); err != nil {
 		return nil, err
 	}
-	placement, err := c.tiers.NewPlacement()
+	tiers, err := c.tiers.NewTierMap()
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +35,7 @@ func (c *Client) Storage(ctx context.Context, refs []PartitionRef) ([]StorageRes
 	for i, ref := range refs {
 		_, p, err := c.findPartition(index.OpDescribe, ref)
 		if err == nil {
-			results[i].Stretches, err = placement.Of(p, limit)
+			results[i].Stretches, err = tiers.Of(p, limit)
 		}
 		results[i].Err = err
 	}

@@ -29,16 +29,16 @@ func (s *Stretch) absorb(next Stretch) {
 	s.Next, s.Local, s.Fresh, s.Archived = next.Next, s.Local+next.Local, s.Fresh+next.Fresh, s.Archived+next.Archived
 }
 
-// Placement tells where partitions' records are, by what the caches held when it was made.
-type Placement struct {
+// TierMap tells where partitions' records are, by what the caches held when it was made.
+type TierMap struct {
 	survey *index.Survey
 	copies map[segment.ID][]heldRange
 }
 
 type heldRange struct{ start, end int64 }
 
-// NewPlacement notes what the caches hold.
-func (t *Tiers) NewPlacement() (*Placement, error) {
+// NewTierMap notes what the caches hold.
+func (t *Tiers) NewTierMap() (*TierMap, error) {
 	copies := map[segment.ID][]heldRange{}
 	t.memory.mu.Lock()
 	for id, spans := range t.memory.spans {
@@ -55,27 +55,27 @@ func (t *Tiers) NewPlacement() (*Placement, error) {
 	}
 	t.disk.mu.Unlock()
 	survey, err := t.index.NewSurvey(slices.Collect(maps.Keys(copies)))
-	return &Placement{survey, copies}, err
+	return &TierMap{survey, copies}, err
 }
 
 // Of gives stretches that cover a partition's offsets in order: at most limit,
 // which is at least one.
-func (pl *Placement) Of(p index.Partition, limit int) (stretches []Stretch, err error) {
+func (m *TierMap) Of(p index.Partition, limit int) (stretches []Stretch, err error) {
 	var before Stretch
-	err = pl.survey.Walk(p, func(e index.Located) {
-		before = pl.place(e, before)
+	err = m.survey.Walk(p, func(e index.Located) {
+		before = m.place(e, before)
 		stretches = appendStretch(stretches, before, limit)
 	})
 	return stretches, err
 }
 
 // place counts a transaction's marker, which is stored nowhere, with the extent before it.
-func (pl *Placement) place(e index.Located, before Stretch) Stretch {
+func (m *TierMap) place(e index.Located, before Stretch) Stretch {
 	s := Stretch{Base: e.Base, Next: e.Next}
 	isMarker := e.Segment.Kind == segment.Marker
 	holds := func(r heldRange) bool { return r.start <= e.Start && e.End() <= r.end }
 	switch {
-	case isMarker && before.Local > 0, slices.ContainsFunc(pl.copies[e.Segment], holds):
+	case isMarker && before.Local > 0, slices.ContainsFunc(m.copies[e.Segment], holds):
 		s.Local = e.Size
 	case isMarker && before.Fresh > 0, e.FreshSize > 0:
 		s.Fresh = e.Size
