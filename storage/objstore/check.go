@@ -13,6 +13,8 @@ import (
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
+
+	"varve/protocol/sleep"
 )
 
 const (
@@ -50,7 +52,7 @@ func insist(ctx context.Context, attempt func(context.Context) error) error {
 		if last == nil || ctx.Err() == nil {
 			last = err
 		}
-		if pause(ctx, min(failures, 5)); ctx.Err() != nil {
+		if backOff(ctx, min(failures, 5)); ctx.Err() != nil {
 			return last
 		}
 	}
@@ -155,7 +157,7 @@ func (s *Store) probe(ctx context.Context, key string) error {
 // or because a create landed late. It takes over a minute: it waits for our own
 // latecomers, and then until nobody can be using what it found.
 func (s *Store) CollectProbes(ctx context.Context) error {
-	sleep(ctx, probePatience)
+	sleep.For(ctx, probePatience)
 	var keys []string
 	for object, err := range s.List(ctx, probeFolder) {
 		if err != nil {
@@ -165,7 +167,7 @@ func (s *Store) CollectProbes(ctx context.Context) error {
 			keys = append(keys, object.Key)
 		}
 	}
-	sleep(ctx, probePatience+accessPatience)
+	sleep.For(ctx, probePatience+accessPatience)
 	return s.Delete(ctx, keys...)
 }
 

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"varve/protocol/sleep"
 )
 
 const (
@@ -65,7 +67,7 @@ func (s *Store) retry(ctx context.Context, r request, attempt func(context.Conte
 		}
 		last = err
 		s.outage.failed(r, began, err)
-		pause(ctx, failures)
+		backOff(ctx, failures)
 	}
 	if last == nil {
 		return fmt.Errorf("%s %q in %s: %w", r.op, r.subject, s, ctx.Err())
@@ -73,19 +75,10 @@ func (s *Store) retry(ctx context.Context, r request, attempt func(context.Conte
 	return fmt.Errorf("%s %q in %s: %w; the last attempt failed with: %s", r.op, r.subject, s, ctx.Err(), last.Error())
 }
 
-// pause backs off for longer the more failures came before, or until ctx ends.
-func pause(ctx context.Context, failures int) {
+// backOff waits for longer the more failures came before, or until ctx ends.
+func backOff(ctx context.Context, failures int) {
 	ceiling := min(firstBackoff<<min(failures, 10), maxBackoff)
-	sleep(ctx, ceiling/2+rand.N(ceiling/2))
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
+	sleep.For(ctx, ceiling/2+rand.N(ceiling/2))
 }
 
 // outage turns any number of failing calls into a few log lines.

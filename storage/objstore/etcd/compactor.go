@@ -10,6 +10,8 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
+
+	"varve/protocol/sleep"
 )
 
 const (
@@ -48,12 +50,7 @@ func (c *compactor) stop() {
 func (c *compactor) run(ctx context.Context) {
 	var ageing [keptIntervals]int64
 	var compacted int64
-	for i := 0; ; i = (i + 1) % keptIntervals {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(compactInterval):
-		}
+	for i := 0; sleep.For(ctx, compactInterval); i = (i + 1) % keptIntervals {
 		due := ageing[i]
 		ageing[i] = c.deleted.Load()
 		if due > compacted && c.compact(ctx, due) {
