@@ -234,8 +234,12 @@ type numbered struct {
 
 // listNumbered lists our objects in a folder, ascending.
 func listNumbered(ctx context.Context, store *objstore.Store, folder string) ([]numbered, error) {
+	return listNumberedAfter(ctx, store, folder, "")
+}
+
+func listNumberedAfter(ctx context.Context, store *objstore.Store, folder, key string) ([]numbered, error) {
 	var all []numbered
-	for object, err := range store.List(ctx, folder) {
+	for object, err := range store.ListAfter(ctx, folder, key) {
 		if err != nil {
 			return nil, err
 		}

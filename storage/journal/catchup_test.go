@@ -1,11 +1,16 @@
 package journal
 
 import (
+	"context"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"varve/storage/cluster"
 	"varve/storage/journal/peer"
+	"varve/storage/objstore"
+	"varve/storage/objstore/memory"
+	"varve/test/faulty"
 )
 
 func (w *world) truncate(from, through Position) {
@@ -72,6 +77,52 @@ func TestAHoleOfAnyLengthStopsTheStart(t *testing.T) {
 			w.truncate(first, first)
 			w.expectError(w.prepare("b").Start(w.ctx), EntryKey(first)+" is missing")
 		}
+	})
+}
+
+// listCounter counts the entries that a store was asked to list.
+type listCounter struct {
+	*memory.Driver
+	entries atomic.Int64
+}
+
+func (c *listCounter) List(ctx context.Context, folder, token string) ([]objstore.Object, string, error) {
+	page, next, err := c.Driver.List(ctx, folder, token)
+	if folder == entryFolder {
+		c.entries.Add(int64(len(page)))
+	}
+	return page, next, err
+}
+
+func TestAStartLooksForHolesOnlyAfterTheNewestCheckpoint(t *testing.T) {
+	simulate(t, func(w *world) {
+		a := w.start("a")
+		a.commitSome(40)
+		w.must(a.takeCheckpoint(w.ctx))
+		a.commitSome(10)
+		a.kill()
+		first := a.Position() - 9
+		w.truncate(first, first+7)
+		b, counter := w.prepare("b"), &listCounter{Driver: w.driver}
+		b.cfg.Store = objstore.New(counter, objstore.Options{})
+		w.expectError(b.Start(w.ctx), EntryKey(first)+" is missing")
+		if n := counter.entries.Load(); n != 2 {
+			w.Errorf("%d entries were listed, want the two after the hole", n)
+		}
+	})
+}
+
+func TestAStartBesideAWriterAndItsCollectionFindsNoHole(t *testing.T) {
+	simulateCollecting(t, func(w *world) {
+		a, b := w.start("a"), w.prepare("b")
+		asleep := b.hold(func(c faulty.Call) bool { return c.Op == faulty.List && !c.After && c.Key == entryFolder })
+		started := make(chan error)
+		go func() { started <- b.Start(w.ctx) }()
+		asleep.await()
+		a.collectPast(b.Position())
+		a.commitSome(3)
+		asleep.release()
+		w.must(<-started)
 	})
 }
 

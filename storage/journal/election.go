@@ -74,6 +74,7 @@ func (s *suspicion) patience() time.Duration {
 // store and decides whether to claim.
 func (j *Journal) run(ctx context.Context) error {
 	s := suspicion{term: j.head.Term}
+	var brokeAt time.Time // when a link last did
 	for current := true; ; current = false {
 		followed := j.head.Term
 		linked, cause := j.follow(ctx, s.patience())
@@ -82,7 +83,13 @@ func (j *Journal) run(ctx context.Context) error {
 			s = suspicion{term: followed, followed: true}
 		}
 		if errors.Is(cause, errLinkBroke) {
-			continue // a failed dial says more than the store, and sooner
+			again := time.Since(brokeAt) < staleAfter
+			pause(ctx, redialInterval-time.Since(brokeAt), nil)
+			// A failed dial says more than the store, and sooner. But a link that
+			// keeps breaking may prove no barrier, and the store does.
+			if brokeAt = time.Now(); !again {
+				continue
+			}
 		}
 		if linked || !current {
 			if err := j.catchUp(ctx, cause); err != nil {

@@ -345,3 +345,58 @@ func TestASequencerThatLeftIsNotWaitedFor(t *testing.T) {
 		}
 	})
 }
+
+// narrowConn breaks rather than deliver a large message, as on a path that loses large packets.
+type narrowConn struct {
+	net.Conn
+	left int
+}
+
+func (c *narrowConn) Read(b []byte) (int, error) {
+	n, err := c.Conn.Read(b)
+	if c.left -= n; c.left < 0 {
+		return 0, errors.Join(net.ErrClosed, c.Close())
+	}
+	return n, err
+}
+
+func TestALinkThatKeepsBreakingStarvesNoBarrier(t *testing.T) {
+	simulate(t, func(w *world) {
+		a, b := w.start("a"), w.prepare("b")
+		b.cfg.Dial = func(ctx context.Context, address string) (net.Conn, error) {
+			conn, err := w.network.Dialer("b")(ctx, address)
+			return &narrowConn{conn, 8 << 10}, err
+		}
+		serving := b.launch().serving()
+		a.driver.SetFaults(faulty.Faults{MaxDelay: 100 * time.Millisecond})
+		var writing sync.WaitGroup
+		for until := time.Now().Add(2 * staleAfter); time.Now().Before(until); time.Sleep(20 * time.Millisecond) {
+			p := a.submit(fmt.Sprintf("%9000d", len(w.submitted)))
+			writing.Go(func() { _, _ = p.Wait(w.ctx) }) // the world checks every answer
+		}
+		if closed(serving) {
+			w.Error("b closed its connections, though the store answers")
+		}
+		writing.Wait()
+	})
+}
+
+func TestALinkThatBreaksAtOnceIsNotDialledInALoop(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.start("a")
+		b := w.prepare("b")
+		var dials atomic.Int32
+		b.cfg.Dial = func(ctx context.Context, address string) (net.Conn, error) {
+			dials.Add(1)
+			return w.network.Dialer("b")(ctx, address)
+		}
+		b.launch()
+		for range 200 {
+			w.network.ResetBetween("a", "b")
+			time.Sleep(10 * time.Millisecond)
+		}
+		if n := dials.Load(); n > 10 {
+			w.Errorf("%d dials in two seconds", n)
+		}
+	})
+}

@@ -138,14 +138,13 @@ func (j *Journal) Start(ctx context.Context) error {
 	if j.cfg.Vetted != nil {
 		first.Go(j.cfg.Vetted)
 	}
-	var checkpoints []numbered
+	var checkpoints, entries []numbered
 	first.Go(func() (err error) {
-		checkpoints, err = listNumbered(firstCtx, j.cfg.Bucket, checkpointFolder)
-		return err
-	})
-	var entries []numbered
-	first.Go(func() (err error) {
-		entries, err = listNumbered(firstCtx, j.cfg.Store, entryFolder)
+		if checkpoints, err = listNumbered(firstCtx, j.cfg.Bucket, checkpointFolder); err != nil {
+			return err
+		}
+		// The journal must reach the newest checkpoint anyway, and may be long before it.
+		entries, err = listNumberedAfter(firstCtx, j.cfg.Store, entryFolder, EntryKey(highest(checkpoints)))
 		return err
 	})
 	if err := first.Wait(); err != nil {

@@ -47,6 +47,12 @@ type Driver interface {
 	Close() error
 }
 
+// Seeker is a driver whose listings can begin in the middle of a folder.
+type Seeker interface {
+	// TokenAfter gives the token that lists the keys greater than one.
+	TokenAfter(key string) string
+}
+
 // MaxDelete is the most keys that one Driver.Delete takes.
 const MaxDelete = 1000
 

@@ -46,6 +46,7 @@ type Options struct {
 // context's and names the last failure. It is safe for concurrent use.
 type Store struct {
 	driver  Driver
+	seeker  Seeker // the driver, if it is one
 	options Options
 	log     *zap.Logger
 	outage  outage
@@ -58,11 +59,12 @@ func New(d Driver, o Options) *Store {
 	o.Name = cmp.Or(o.Name, "bucket")
 	o.Location = cmp.Or(o.Location, o.Name)
 	o.MaxObjectSize = cmp.Or(o.MaxObjectSize, defaultMaxObjectSize)
+	seeker, _ := d.(Seeker)
 	if o.ReadOnly {
 		d = readOnly{d}
 	}
 	log := cmp.Or(o.Log, zap.NewNop()).With(zap.String("store", o.Name))
-	return &Store{driver: d, options: o, log: log, outage: outage{log: log}}
+	return &Store{driver: d, seeker: seeker, options: o, log: log, outage: outage{log: log}}
 }
 
 // String is the store's location, fit for messages.
@@ -150,11 +152,20 @@ func (s *Store) get(ctx context.Context, key string, r Range, destination func(s
 // List yields every object at any depth under a folder such as "journal/", in
 // no promised order. An error is the last thing yielded.
 func (s *Store) List(ctx context.Context, folder string) iter.Seq2[Object, error] {
+	return s.ListAfter(ctx, folder, "")
+}
+
+// ListAfter is List for the keys greater than one. With a [Seeker], the others cost little.
+func (s *Store) ListAfter(ctx context.Context, folder, key string) iter.Seq2[Object, error] {
 	if folder != "" {
 		folder = strings.TrimSuffix(folder, "/") + "/"
 	}
+	first := ""
+	if s.seeker != nil && key != "" {
+		first = s.seeker.TokenAfter(key)
+	}
 	return func(yield func(Object, error) bool) {
-		for token, more := "", true; more; more = token != "" {
+		for token, more := first, true; more; more = token != "" {
 			var page []Object
 			var next string
 			err := s.retry(ctx, request{op: opList, subject: folder}, s.measured(opList, func(ctx context.Context) (err error) {
@@ -166,7 +177,7 @@ func (s *Store) List(ctx context.Context, folder string) iter.Seq2[Object, error
 				return
 			}
 			for _, object := range page {
-				if !yield(object, nil) {
+				if (key == "" || object.Key > key) && !yield(object, nil) {
 					return
 				}
 			}

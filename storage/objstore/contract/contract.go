@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -98,13 +99,18 @@ func (s subject) expect(key string, r objstore.Range, want []byte) {
 
 func (s subject) expectKeys(folder string, want ...string) {
 	s.Helper()
+	s.expectListed(s.store.List(s.ctx, folder), want)
+}
+
+func (s subject) expectListed(listing iter.Seq2[objstore.Object, error], want []string) {
+	s.Helper()
 	var got []string
-	for o, err := range s.store.List(s.ctx, folder) {
+	for o, err := range listing {
 		s.must(err)
 		got = append(got, o.Key)
 	}
 	if slices.Sort(got); !slices.Equal(got, want) {
-		s.Fatalf("list %q gave %d keys, want %d: %.200s", folder, len(got), len(want), fmt.Sprint(got))
+		s.Fatalf("the listing gave %d keys, want %d: %.200s", len(got), len(want), fmt.Sprint(got))
 	}
 }
 
@@ -234,6 +240,7 @@ func (s subject) manyKeys() {
 	}
 	s.must(writers.Wait())
 	s.expectKeys("many/", keys...)
+	s.expectListed(s.store.ListAfter(s.ctx, "many/", keys[3]), keys[4:])
 	s.must(s.store.Delete(s.ctx, keys[1:]...))
 	s.expectKeys("many/", keys[0])
 }

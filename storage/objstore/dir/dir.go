@@ -31,7 +31,8 @@ const (
 	// Younger ones may belong to another process.
 	staleAfter = time.Hour
 
-	defaultPageSize = 10000
+	// defaultPageSize is large because each page reads the whole folder.
+	defaultPageSize = 1 << 20
 )
 
 // Driver implements [objstore.Driver].
@@ -255,6 +256,9 @@ func (d *Driver) List(ctx context.Context, folder, token string) (page []objstor
 	}
 	return page, next, d.checkRoot()
 }
+
+// TokenAfter implements [objstore.Seeker].
+func (d *Driver) TokenAfter(key string) string { return key }
 
 // Delete implements [objstore.Driver]. It leaves folders, which a concurrent
 // write may be about to use.

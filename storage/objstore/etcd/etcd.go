@@ -103,8 +103,11 @@ func (d *Driver) List(ctx context.Context, folder, token string) ([]objstore.Obj
 	if len(page) == 0 {
 		return nil, "", errors.New("the listing is truncated but has no key to go on from")
 	}
-	return page, page[len(page)-1].Key + "\x00", nil
+	return page, d.TokenAfter(page[len(page)-1].Key), nil
 }
+
+// TokenAfter implements [objstore.Seeker].
+func (d *Driver) TokenAfter(key string) string { return key + "\x00" }
 
 // Delete implements [objstore.Driver].
 func (d *Driver) Delete(ctx context.Context, keys []string) error {

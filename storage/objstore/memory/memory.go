@@ -93,6 +93,9 @@ func (d *Driver) List(ctx context.Context, folder, token string) ([]objstore.Obj
 	return page, "", nil
 }
 
+// TokenAfter implements [objstore.Seeker].
+func (d *Driver) TokenAfter(key string) string { return key }
+
 // Delete implements [objstore.Driver].
 func (d *Driver) Delete(ctx context.Context, keys []string) error {
 	if err := ctx.Err(); err != nil {

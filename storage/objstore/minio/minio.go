@@ -126,6 +126,9 @@ func (d *Driver) List(ctx context.Context, folder, token string) ([]objstore.Obj
 	return page, "", ctx.Err() // a cancelled listing just ends
 }
 
+// TokenAfter implements [objstore.Seeker].
+func (d *Driver) TokenAfter(key string) string { return d.prefix + key }
+
 // Delete implements [objstore.Driver].
 func (d *Driver) Delete(ctx context.Context, keys []string) error {
 	objects := make(chan minio.ObjectInfo, len(keys))
