@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"varve/protocol/sleep"
 	"varve/storage/journal/peer"
 )
 
@@ -131,7 +132,7 @@ func (j *Journal) updateServing() {
 // stayCurrent takes a barrier every few seconds, which is how an idle frontend
 // learns that it has been deposed or cut off.
 func (j *Journal) stayCurrent(ctx context.Context) {
-	for pause(ctx, barrierInterval, nil) {
+	for sleep.For(ctx, barrierInterval) {
 		j.shareLoad()
 		j.provokeRebuild()
 		patient, cancel := context.WithTimeout(ctx, staleAfter-barrierInterval)

@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"varve/protocol/sleep"
 	"varve/storage/codec"
 	"varve/storage/journal/peer"
 	"varve/storage/objstore"
@@ -37,7 +38,7 @@ type historian struct {
 func (o *Office) tendHistory() {
 	h, j := &historian{Office: o}, o.j
 	nextCollection := time.Now().Add(j.cfg.CollectInterval)
-	for pause(o.ctx, min(time.Second, j.cfg.CollectInterval), nil) {
+	for sleep.For(o.ctx, min(time.Second, j.cfg.CollectInterval)) {
 		var err error
 		if j.checkpointDue() {
 			err = h.checkpoint()

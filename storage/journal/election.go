@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"varve/protocol/sleep"
 	"varve/storage/objstore"
 )
 
@@ -84,7 +85,7 @@ func (j *Journal) run(ctx context.Context) error {
 		}
 		if errors.Is(cause, errLinkBroke) {
 			again := time.Since(brokeAt) < staleAfter
-			pause(ctx, redialInterval-time.Since(brokeAt), nil)
+			sleep.For(ctx, redialInterval-time.Since(brokeAt))
 			// A failed dial says more than the store, and sooner. But a link that
 			// keeps breaking may prove no barrier, and the store does.
 			if brokeAt = time.Now(); !again {
@@ -137,7 +138,7 @@ func (j *Journal) watch(ctx context.Context, s *suspicion, cause error) (vacant 
 	// The wait is random so that frontends do not all claim at once, and longer
 	// than a create so that a busy sequencer is seen to move.
 	unit := j.cfg.Store.CreateTime()
-	if !pause(ctx, min(unit+mathrand.N(unit+10*time.Millisecond), time.Second), nil) {
+	if !sleep.For(ctx, min(unit+mathrand.N(unit+10*time.Millisecond), time.Second)) {
 		return false, ctx.Err()
 	}
 	if err := j.catchUp(ctx, nil); err != nil || j.head.Term != s.term {
@@ -157,11 +158,11 @@ func (j *Journal) watch(ctx context.Context, s *suspicion, cause error) (vacant 
 		j.report(fmt.Errorf("%w at %s (%w): "+
 			"give every frontend a --peer-listen address that the others can reach, or set --peer-advertise, and open that port between them",
 			errOutOfReach, j.head.Sequencer.Address, cause))
-		pause(ctx, redialInterval, nil)
+		sleep.For(ctx, redialInterval)
 		return false, nil
 	case time.Now().Before(s.deferUntil) && !j.hasWork():
 		j.report(nil)
-		pause(ctx, barrierInterval, j.demand)
+		sleep.Unless(ctx, barrierInterval, j.demand)
 		return false, nil
 	}
 	return j.head.Position == before, nil
@@ -186,14 +187,14 @@ func (j *Journal) stand(ctx context.Context) error {
 	default:
 	}
 	if j.lostBucket() {
-		pause(ctx, redialInterval, nil)
+		sleep.For(ctx, redialInterval)
 		return ctx.Err()
 	}
 	if _, err := j.clock.Now(ctx); err != nil {
 		if ctx.Err() == nil {
 			j.report(err)
 		}
-		pause(ctx, time.Second, nil)
+		sleep.For(ctx, time.Second)
 		return ctx.Err()
 	}
 	office, err := j.claim(ctx)

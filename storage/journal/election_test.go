@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"varve/protocol/sleep"
 	"varve/storage/objstore"
 	"varve/test/faulty"
 )
@@ -313,7 +314,7 @@ func TestOneSlowDialOfABusySequencerShedsNoClient(t *testing.T) {
 		a, b := w.start("a"), w.prepare("b")
 		var slow atomic.Bool
 		b.cfg.Dial = func(ctx context.Context, address string) (net.Conn, error) {
-			if slow.Load() && !pause(ctx, 3*dialTimeout/2, nil) {
+			if slow.Load() && !sleep.For(ctx, 3*dialTimeout/2) {
 				return nil, ctx.Err()
 			}
 			return w.network.Dialer("b")(ctx, address)

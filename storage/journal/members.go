@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"varve/protocol/sleep"
 	"varve/storage/codec"
 	"varve/storage/journal/peer"
 )
@@ -57,7 +58,7 @@ func (j *Journal) acceptPeers(ctx context.Context) {
 	slots := make(chan struct{}, maxGreetings)
 	for {
 		conn, err := j.cfg.Listener.Accept()
-		if errors.Is(err, net.ErrClosed) || err != nil && !pause(ctx, 100*time.Millisecond, nil) {
+		if errors.Is(err, net.ErrClosed) || err != nil && !sleep.For(ctx, 100*time.Millisecond) {
 			return
 		} else if err != nil {
 			continue
@@ -170,7 +171,7 @@ func (o *Office) handOver() {
 // and resigns if followers are kept waiting by our own trouble with the store.
 func (o *Office) tendMembers() {
 	heard := map[Incarnation]time.Time{}
-	for live := true; live; live = pause(o.ctx, 500*time.Millisecond, nil) {
+	for live := true; live; live = sleep.For(o.ctx, 500*time.Millisecond) {
 		linked, stalled := o.survey()
 		if (stalled > resignAfter+10*o.j.cfg.Store.CreateTime() || o.j.lostBucket()) && len(linked) > 1 {
 			o.resign(errCutOff)

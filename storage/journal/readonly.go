@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"varve/protocol/sleep"
 	"varve/storage/objstore"
 )
 
@@ -27,7 +28,7 @@ func (j *Journal) ReadOnly() bool { return j.cfg.Store.ReadOnly() }
 // trail is run for a read-only journal: it applies what it finds in the store.
 func (j *Journal) trail(ctx context.Context) error {
 	j.report(nil)
-	for rest := slowestPoll; pause(ctx, rest, j.demand); {
+	for rest := slowestPoll; sleep.Unless(ctx, rest, j.demand); {
 		before := j.head.Position
 		if err := j.poll(ctx); err != nil {
 			return err

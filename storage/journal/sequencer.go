@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"varve/protocol/sleep"
 	"varve/storage/objstore"
 )
 
@@ -114,7 +115,7 @@ func (o *Office) sequence() error {
 			return err
 		}
 		if linger := o.j.cfg.Store.CreateTime() / lingerDivisor; linger >= 500*time.Microsecond {
-			pause(o.ctx, linger, nil)
+			sleep.For(o.ctx, linger)
 		}
 	}
 }

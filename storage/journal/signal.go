@@ -1,10 +1,5 @@
 package journal
 
-import (
-	"context"
-	"time"
-)
-
 // signal wakes one goroutine. Raising it twice is the same as once.
 type signal chan struct{}
 
@@ -32,17 +27,4 @@ func (b *broadcast) fire() {
 		close(b.ch)
 		b.ch = nil
 	}
-}
-
-// pause waits for d, or until interrupt (which may be nil) is raised. It
-// reports whether ctx is still live.
-func pause(ctx context.Context, d time.Duration, interrupt signal) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-interrupt:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
