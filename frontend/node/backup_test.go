@@ -11,6 +11,7 @@ import (
 
 	"varve/frontend/broker"
 	"varve/frontend/diagnose"
+	identity "varve/storage/cluster"
 	"varve/storage/journal"
 	"varve/storage/objstore"
 	"varve/storage/objstore/memory"
@@ -156,7 +157,7 @@ func TestABackupOrRestoreThatIsCutOffSpoilsNothingAndGoesOn(t *testing.T) {
 		cutOff(twin, func(ctx context.Context, to *objstore.Store) (*diagnose.Report, error) {
 			return diagnose.Restore(ctx, backup.store(), 0, alone(to), nil)
 		}, func() {
-			if len(twin.keys("")) > 1 {
+			if len(twin.keys("")) > 0 {
 				expectRefusal(t, twin.prepare(t.TempDir()).open(), `has no "cluster" object`)
 			}
 		})
@@ -205,5 +206,28 @@ func TestHistoriesAreNeverMixed(t *testing.T) {
 			equal(t, "objects", fmt.Sprint(to.keys("")), before)
 		}
 		expectRefusal(t, backup.prepare(t.TempDir()).open(), "holds a backup")
+	})
+}
+
+func TestARestoreThatGoesOnLeavesAJournalThatAnotherClusterHasTaken(t *testing.T) {
+	inCluster(t, func(t *testing.T, c *cluster) {
+		f, backup, shared := c.start(), c.elsewhere(), c.elsewhere()
+		f.write(1, small, f.createTopic("t", 1)...)
+		c.backUp(backup, 1)
+		place := func(d objstore.Driver, name string) *objstore.Store {
+			return objstore.New(d, objstore.Options{Location: name})
+		}
+		gate := &door{Driver: shared.bucket}
+		gate.refuse(faulty.Put, "", objstore.ErrInvalid)
+		to := diagnose.Stores{Bucket: place(memory.New(), "first"), Journal: place(gate, "shared")}
+		_, err := diagnose.Restore(t.Context(), backup.store(), 0, to, nil)
+		expectRefusal(t, err, "invalid request")
+		gate.reopen()
+
+		_, err = identity.Establish(t.Context(), place(memory.New(), "second"), to.Journal)
+		must(t, err)
+		_, err = diagnose.Restore(t.Context(), backup.store(), 0, to, nil)
+		expectRefusal(t, err, "shared already holds")
+		equal(t, "objects in the other cluster's journal", fmt.Sprint(shared.keys("")), "[cluster]")
 	})
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -64,11 +65,9 @@ func checkEmpty(ctx context.Context, store *objstore.Store) error {
 }
 
 // BeginRestore makes sure that the stores, which may be one, are empty or hold an
-// unfinished restore from the same source.
+// unfinished restore from the same source. From then on no cluster is founded in the bucket.
 func BeginRestore(ctx context.Context, bucket, journal *objstore.Store, id ID, source string) error {
-	if _, err := read(ctx, bucket); err == nil {
-		return fmt.Errorf("%s already holds a cluster or a backup: restore into a new prefix or directory", bucket)
-	} else if !errors.Is(err, objstore.ErrNotFound) {
+	if err := cmp.Or(checkApart(bucket, journal), checkUnclaimed(ctx, bucket, journal, id)); err != nil {
 		return err
 	}
 	source += " with its journal in " + journal.String() + ", "
@@ -81,7 +80,25 @@ func BeginRestore(ctx context.Context, bucket, journal *objstore.Store, id ID, s
 			return err
 		}
 	}
-	return bucket.Put(ctx, RestoredKey, objstore.NewBody(format.Seal(nil, &marker{id, holdsBackup, source + rand.Text()})))
+	if err := mark(ctx, bucket, RestoredKey, marker{id, holdsBackup, source + rand.Text()}); err != nil {
+		return err
+	}
+	return checkUnclaimed(ctx, bucket, journal, id) // a frontend may have started meanwhile
+}
+
+// checkUnclaimed refuses stores with a marker, but for the one that a restore
+// leaves in the journal's store if it is cut off just before its end.
+func checkUnclaimed(ctx context.Context, bucket, journal *objstore.Store, id ID) error {
+	for _, store := range []*objstore.Store{bucket, journal} {
+		switch m, err := read(ctx, store); {
+		case errors.Is(err, objstore.ErrNotFound):
+		case err != nil:
+			return err
+		case store == bucket || m != marker{id, holdsJournal, bucket.String()}:
+			return fmt.Errorf("%s already holds a cluster or a backup: restore into a new prefix or directory", store)
+		}
+	}
+	return nil
 }
 
 // FinishRestore writes the markers, without which no frontend starts on restored stores.
@@ -89,11 +106,19 @@ func FinishRestore(ctx context.Context, bucket, journal *objstore.Store, id ID) 
 	own := marker{ID: id}
 	if journal != bucket {
 		own = marker{id, holdsSegments, journal.String()}
-		if _, err := create(ctx, journal, marker{id, holdsJournal, bucket.String()}); err != nil {
+		if err := mark(ctx, journal, Key, marker{id, holdsJournal, bucket.String()}); err != nil {
 			return err
 		}
 	}
-	_, err := create(ctx, bucket, own)
+	return mark(ctx, bucket, Key, own)
+}
+
+// mark creates one of a restore's markers, which must not be another's already.
+func mark(ctx context.Context, store *objstore.Store, key string, want marker) error {
+	got, err := createAt(ctx, store, key, want)
+	if err == nil && got != want {
+		err = fmt.Errorf("a frontend or another restore began to use %s during this one: restore into a new prefix or directory", store)
+	}
 	return err
 }
 

@@ -110,13 +110,18 @@ func found(ctx context.Context, bucket, journal *objstore.Store) (marker, error)
 		}
 		return own, err
 	}
+	if _, err := readAt(ctx, bucket, RestoredKey); err == nil {
+		return marker{}, fmt.Errorf("%s has no %q object, as a restore into it has not finished: wait for `varve restore`, or run it again", bucket, Key)
+	} else if !errors.Is(err, objstore.ErrNotFound) {
+		return marker{}, err
+	}
 	var id ID
 	_, _ = rand.Read(id[:]) // never fails
 	if journal == bucket {
 		return create(ctx, bucket, marker{ID: id})
 	}
-	if journal.String() == bucket.String() {
-		return marker{}, fmt.Errorf("--journal and --bucket both name %s: drop --journal", bucket)
+	if err := checkApart(bucket, journal); err != nil {
+		return marker{}, err
 	}
 	twin, err := create(ctx, journal, marker{id, holdsJournal, bucket.String()})
 	if err != nil {
@@ -126,6 +131,13 @@ func found(ctx context.Context, bucket, journal *objstore.Store) (marker, error)
 		return marker{}, fmt.Errorf("%s is the bucket of another cluster: give --journal a place of its own", journal)
 	}
 	return create(ctx, bucket, marker{twin.ID, holdsSegments, journal.String()})
+}
+
+func checkApart(bucket, journal *objstore.Store) error {
+	if journal != bucket && journal.String() == bucket.String() {
+		return fmt.Errorf("--journal and --bucket both name %s: drop --journal", bucket)
+	}
+	return nil
 }
 
 // firstUsed gives a store that already holds entries or checkpoints, if any.
@@ -142,9 +154,13 @@ func firstUsed(ctx context.Context, bucket, journal *objstore.Store) (*objstore.
 }
 
 func create(ctx context.Context, store *objstore.Store, m marker) (marker, error) {
-	err := store.Create(ctx, Key, objstore.NewBody(format.Seal(nil, &m)))
+	return createAt(ctx, store, Key, m)
+}
+
+func createAt(ctx context.Context, store *objstore.Store, key string, m marker) (marker, error) {
+	err := store.Create(ctx, key, objstore.NewBody(format.Seal(nil, &m)))
 	if errors.Is(err, objstore.ErrExists) {
-		return read(ctx, store)
+		return readAt(ctx, store, key)
 	}
 	return m, err
 }
