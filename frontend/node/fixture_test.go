@@ -21,6 +21,7 @@ import (
 	"varve/frontend/broker"
 	"varve/frontend/node"
 	"varve/storage/objstore"
+	"varve/storage/objstore/dir"
 	"varve/storage/objstore/memory"
 	"varve/test/faulty"
 	"varve/test/memnet"
@@ -40,7 +41,7 @@ const (
 // cluster is frontends that share a bucket and a network, in a synctest bubble.
 type cluster struct {
 	t       *testing.T
-	bucket  *memory.Driver
+	bucket  objstore.Driver
 	network *memnet.Network
 	config  node.Config // for the next frontend
 	started int
@@ -124,7 +125,11 @@ func (f *frontend) open() (err error) {
 	cfg := f.config
 	core, logs := observer.New(zap.InfoLevel)
 	cfg.Log, cfg.Metrics, f.logs = zap.New(core), f.metrics, logs
-	cfg.Bucket, cfg.DataDir = objstore.New(f.link, objstore.Options{ReadOnly: f.readOnly}), f.dir
+	var driver objstore.Driver = f.link
+	if directory, isOne := f.bucket.(*dir.Driver); isOne {
+		driver = lender{f.link, directory}
+	}
+	cfg.Bucket, cfg.DataDir = objstore.New(driver, objstore.Options{ReadOnly: f.readOnly}), f.dir
 	if !f.readOnly {
 		cfg.PeerListener, cfg.DialPeer = f.network.Listen(f.address), f.network.Dialer(f.address)
 	}

@@ -1,8 +1,11 @@
 package node_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -170,4 +173,49 @@ func TestProduceWaitsWhenMergingFallsFarBehind(t *testing.T) {
 		f.awaitMerge()
 		f.readAll(segmentSize, partitions...)
 	})
+}
+
+func TestEachBatchOfASharedSegmentGetsItsOwnAnswer(t *testing.T) {
+	for name, size := range map[string]int{"inline": 1, "uploaded": large / 4} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, func(t *testing.T, c *cluster) {
+				c.config.SegmentSize = 4 * segmentSize
+				f := c.start()
+				p := f.createTopic("t", 3)
+				grant, err := f.InitTransactions(t.Context(), broker.Transactor{ID: "x", Producer: index.NoProducer}, time.Minute)
+				must(t, cmp.Or(err, grant.Err))
+				numbered := func(p partition, producer index.ProducerRef, sequence int32) broker.Records {
+					enlists := producer == grant.Producer
+					return broker.Records{Partition: p, Enlists: enlists, Batch: batch.Build([]batch.Record{c.record(size)}, batch.BuildOptions{
+						Idempotent: true, Transactional: enlists, ProducerID: producer.ID, ProducerEpoch: producer.Epoch, BaseSequence: sequence,
+					})}
+				}
+				// There are enough, against the partitions' order, for an unstable sort to show.
+				var batches []broker.Records
+				var want []int64
+				idempotent := index.ProducerRef{ID: grant.Producer.ID + 1}
+				for round := range int32(8) {
+					repeated := numbered(p[1], idempotent, round)
+					batches = append(batches, numbered(p[2], grant.Producer, round), repeated, numbered(p[1], idempotent, round+2),
+						broker.Records{Partition: p[1], Batch: slices.Clone(repeated.Batch)}, numbered(p[0], grant.Producer, round), batchFor(p[0], c.record(size)))
+					n := int64(round)
+					want = append(want, n, n, -1, n, 2*n, 2*n+1)
+				}
+				results, err := f.submit(batches...)()
+				must(t, err)
+				for i, result := range results {
+					equal(t, fmt.Sprint("offset of batch ", i), result.Offset, want[i])
+					equal(t, fmt.Sprint("refusal of batch ", i), errors.Is(result.Err, index.ErrOutOfOrderSequence), want[i] < 0)
+				}
+				within(t, "bytes sealed so", f.metric("varve_sealed_bytes_total", name), 48*size, 4*segmentSize)
+				ix := f.node.Index()
+				found, err := ix.Locate(nil, ix.Topic("t").Partition(0), 0, 1<<30, false)
+				must(t, err)
+				equal(t, "extents of a partition with no refusal", len(found.Extents), 1)
+				f.readAll(segmentSize, p...)
+				f.awaitMerge()
+				f.replace().readAll(segmentSize, p...)
+			})
+		})
+	}
 }

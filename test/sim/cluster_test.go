@@ -36,6 +36,7 @@ const (
 type settings struct {
 	Frontends       int
 	SeparateJournal bool
+	KeepsFiles      bool // the bucket lends its objects, as a directory does
 	NewAddresses    bool // a restarted frontend has another peer address
 	Link            faulty.Faults
 	PeerLatency     time.Duration

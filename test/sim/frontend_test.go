@@ -1,9 +1,11 @@
 package sim
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -106,7 +108,26 @@ func (p *process) connect(store *memory.Driver, options objstore.Options) *objst
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.links = append(p.links, link)
+	if p.KeepsFiles && store == p.bucket {
+		return objstore.New(lender{link, p}, options)
+	}
 	return objstore.New(link, options)
+}
+
+// lender is a link to a bucket that passes for a directory.
+type lender struct {
+	*faulty.Driver
+	process *process
+}
+
+// OpenFile gives a file that outlives its object, as an open one does.
+func (l lender) OpenFile(key string) (objstore.File, error) {
+	l.process.paths.add("borrowed a file", 1)
+	content, err := objstore.New(l.process.bucket, objstore.Options{}).Read(context.Background(), key)
+	return struct {
+		io.ReaderAt
+		io.Closer
+	}{bytes.NewReader(content), io.NopCloser(nil)}, err
 }
 
 func (p *process) onCall(call faulty.Call) {

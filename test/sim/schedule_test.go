@@ -39,7 +39,7 @@ func TestMain(m *testing.M) {
 // requiredPaths must each be taken by one schedule in a hundred.
 var requiredPaths = []string{
 	"varve_sealed_bytes_total inline", "varve_sealed_bytes_total uploaded",
-	"varve_read_bytes_total memory", "varve_read_bytes_total disk", "varve_read_bytes_total bucket",
+	"varve_read_bytes_total memory", "varve_read_bytes_total disk", "varve_read_bytes_total bucket", "borrowed a file",
 	"varve_compacted_bytes_total", "put archives", "put checkpoints", "get checkpoints", "create floor",
 	"delete segments", "delete archives", "delete checkpoints", "delete journal", "delete floor",
 	"keeping segments that are already in long extents", "merging small extents again", "reclaiming dead space", "condemning orphans",
@@ -94,6 +94,7 @@ func drawSettings(d dice) settings {
 	s.Node.CheckpointEntries = pick(d, 4, 16, 64)
 	s.Node.MergeInterval = pick(d, 400*time.Millisecond, time.Second, 2*time.Second)
 	s.Node.DeleteGrace = pick(d, 10*time.Millisecond, 500*time.Millisecond, 3*time.Second)
+	s.KeepsFiles = d.oneIn(4)
 	return s
 }
 

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"sync"
 	"testing"
 
 	"varve/storage/objstore"
@@ -42,4 +43,46 @@ func TestLargeObjectsKeepTheirExactBytes(t *testing.T) {
 		}
 		f.Close()
 	}
+}
+
+func TestAnOpenFileOutlivesItsObjectAndShowsACut(t *testing.T) {
+	d, err := Open(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := make([]byte, 2*stageSize+5)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(want)
+	open := func() objstore.File {
+		err := d.Put(t.Context(), "large", objstore.NewBody(want))
+		f, openErr := d.OpenFile("large")
+		if err = errors.Join(err, openErr); err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { f.Close() })
+		return f
+	}
+	for _, left := range []int64{0, 1, blockSize, stageSize, stageSize + 7, int64(len(want)) - 1} {
+		f := open()
+		if err := os.Truncate(d.path("large"), left); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := f.ReadAt(make([]byte, len(want)), 0); !errors.Is(err, io.EOF) {
+			t.Errorf("reading a file that was cut to %d bytes gave %v", left, err)
+		}
+	}
+
+	f := open()
+	if err := d.Delete(t.Context(), []string{"large"}); err != nil {
+		t.Fatal(err)
+	}
+	var readers sync.WaitGroup
+	for start := range 8 { // enough for the later ones to use the page cache
+		readers.Go(func() {
+			got := make([]byte, len(want)-start)
+			if _, err := f.ReadAt(got, int64(start)); err != nil || !bytes.Equal(got, want[start:]) {
+				t.Errorf("a deleted file came back changed from byte %d on (%v)", start, err)
+			}
+		})
+	}
+	readers.Wait()
 }
