@@ -23,11 +23,13 @@ var (
 	errUnknownOutcome = errors.New("the write may or may not have been done")
 )
 
-// The first cause that an error wraps decides.
-var statuses = []struct {
+type translation struct {
 	cause  error
 	status api.Status
-}{
+}
+
+// The first cause that an error wraps decides.
+var statuses = []translation{
 	{api.ErrMalformed, api.Status_STATUS_MALFORMED},
 	{api.ErrTooManyParts, api.Status_STATUS_TOO_LARGE},
 	{ErrInvalid, api.Status_STATUS_INVALID_ARGUMENT},
@@ -60,8 +62,15 @@ var statuses = []struct {
 	{journal.ErrTooLarge, api.Status_STATUS_TOO_LARGE},
 	{batch.ErrInvalid, api.Status_STATUS_INVALID_RECORD},
 	{batch.ErrTimestamp, api.Status_STATUS_INVALID_RECORD},
-	{errUnknownOutcome, api.Status_STATUS_UNKNOWN_OUTCOME},
-	{errUnavailable, api.Status_STATUS_UNAVAILABLE},
+}
+
+func refusalIn(err error) (api.Status, bool) {
+	for _, known := range statuses {
+		if errors.Is(err, known.cause) {
+			return known.status, true
+		}
+	}
+	return 0, false
 }
 
 // StatusOf translates an error for an answer. Any that is not listed comes from storage.
@@ -71,10 +80,13 @@ func StatusOf(err error) api.Status {
 		return api.Status_STATUS_OK
 	}
 	broker.LogDenial(err)
-	for _, known := range statuses {
-		if errors.Is(err, known.cause) {
-			return known.status
-		}
+	switch status, refused := refusalIn(err); {
+	case refused:
+		return status
+	case errors.Is(err, errUnknownOutcome):
+		return api.Status_STATUS_UNKNOWN_OUTCOME
+	case errors.Is(err, errUnavailable):
+		return api.Status_STATUS_UNAVAILABLE
 	}
 	return api.Status_STATUS_STORAGE_ERROR
 }
@@ -94,9 +106,10 @@ func Unavailable(err error) error { return mark(errUnavailable, err) }
 // UnknownOutcome marks why a whole write failed. It keeps nil.
 func UnknownOutcome(err error) error { return mark(errUnknownOutcome, err) }
 
+// mark leaves a refusal as it is, whose message must not invite a retry or doubt the outcome.
 func mark(kind, err error) error {
-	if err == nil {
-		return nil
+	if _, refused := refusalIn(err); refused || err == nil {
+		return err
 	}
 	return fmt.Errorf("%w: %w", kind, err)
 }
