@@ -26,6 +26,9 @@ const (
 	maxAddresses = 256
 )
 
+// ErrTurnedAway is what AskKafka wraps if something listens, but does not serve it.
+var ErrTurnedAway = errors.New("turned away")
+
 // Status is the outcome of a check.
 type Status string
 
@@ -224,6 +227,8 @@ func (d *Doctor) examineKafka(ctx context.Context, want string) {
 			if by := sentBy[batch[i]]; by != "" && a.err != nil {
 				a.err = fmt.Errorf("%s sends clients here, so they can use no topic: %w", by, a.err)
 				fix = "Set --advertise on every frontend to the address that clients connect to, such as " + by + "."
+			} else if errors.Is(a.err, ErrTurnedAway) {
+				fix = "Give doctor the TLS and log-in flags that clients need, such as --tls-ca and --user. If it has them: " + fix
 			}
 			d.judge("kafka "+batch[i], a.err, "answers, and advertises "+strings.Join(a.advertised, ", "), fix)
 			for _, address := range a.advertised {

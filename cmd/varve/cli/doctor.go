@@ -108,9 +108,9 @@ func (c *connection) equip(ctx context.Context, doctor *diagnose.Doctor, adverti
 		if dial, isNet := errors.AsType[*net.OpError](err); isNet && dial.Op == "dial" {
 			return "", nil, dial
 		} else if refusal := loginRefusal(err); refusal != nil {
-			return "", nil, refusal
+			return "", nil, fmt.Errorf("%w: %w", diagnose.ErrTurnedAway, refusal)
 		} else if err != nil {
-			return "", nil, fmt.Errorf("%w; %s", err, c.tls.advice(err))
+			return "", nil, fmt.Errorf("%w: %w; %s", diagnose.ErrTurnedAway, err, c.tls.advice(err))
 		} else if answer.ClusterID == nil {
 			return "", nil, errors.New("it names no cluster; is it Varve?")
 		}
