@@ -3,6 +3,7 @@
 package password
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -28,6 +29,9 @@ func Read(r io.Reader) (string, error) {
 	text, err := io.ReadAll(io.LimitReader(r, maxBytes+1))
 	if err != nil {
 		return "", withoutPath(err)
+	}
+	if bytes.IndexByte(text, 0) >= 0 { // as in UTF-16, which Windows PowerShell writes
+		return "", errors.New("it holds a zero byte; save it as UTF-8, not UTF-16")
 	}
 	line := OnlyLine(string(text))
 	if line == "" || len(text) > maxBytes {

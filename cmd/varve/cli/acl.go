@@ -87,7 +87,7 @@ varve acl delete --topic orders --operation write --no-confirm`}.command(cobra.N
 		case len(acls) == 0:
 			err = errors.New("no ACL matches")
 		case !*dryRun:
-			err = s.confirm(fmt.Sprintf("delete %s, which --dry-run lists", plural(len(acls), "ACL")))
+			err = s.confirm(fmt.Sprintf("delete %s (--dry-run shows which)", plural(len(acls), "ACL")))
 		}
 		if err != nil {
 			return err

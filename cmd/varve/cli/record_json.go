@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -79,6 +80,22 @@ func jsonBytes(name string, raw json.RawMessage, decoded []byte) ([]byte, error)
 	return []byte(text), err
 }
 
+// inJSONTerms rewords the errors in which the decoder names Go's types.
+func inJSONTerms(err error) error {
+	wrong, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	switch {
+	case !ok:
+		return err
+	case wrong.Field == "" && wrong.Value == "array":
+		return errors.New("it is an array, which jq -c '.[]' turns into records")
+	case wrong.Field == "":
+		return fmt.Errorf("it is a %s, not an object", wrong.Value)
+	case wrong.Field == "timestamp":
+		return fmt.Errorf("its timestamp must be whole Unix milliseconds, not a JSON %s", wrong.Value)
+	}
+	return fmt.Errorf("its %s cannot be a JSON %s", strings.ReplaceAll(wrong.Field, "jsonPair.", ""), wrong.Value)
+}
+
 // newJSONSource reads objects as appendRecordJSON writes them, with any space between.
 func newJSONSource(in io.Reader) recordSource {
 	limited := &recordLimiter{Reader: in}
@@ -90,7 +107,7 @@ func newJSONSource(in io.Reader) recordSource {
 		if err := decoder.Decode(&j); errors.Is(err, io.EOF) {
 			return err
 		} else if err != nil {
-			return fmt.Errorf(`%w; -f json reads records such as {"key":"k","value":"v"}, and without it each line is a value`, err)
+			return fmt.Errorf(`%w; -f json reads records such as {"key":"k","value":"v"}, and without it each line is a value`, inJSONTerms(err))
 		}
 		if j.Value == nil && j.ValueBase64 == nil {
 			return errors.New(`it has no value; a tombstone is "value":null`)
