@@ -21,7 +21,7 @@ function tiles(o) {
     tile('Produced', byteRate(o.now.produced), `${byteRate(o.now.fetched)} consumed`),
     tile('Acknowledged in', o.now.p50 ? millis(o.now.p50) : '–', o.now.p50 ? `median; p99 ${millis(o.now.p99)}` : 'nothing produced just now'),
     tile('In the bucket', bytes(o.stored), `${bytes(o.unmerged)} not yet merged`),
-    tile('Bucket requests', rate(o.now.writes + o.now.reads), `${rate(o.now.writes)} of them writes`),
+    tile('Bucket requests', rate(o.now.writes + o.now.reads), `${rate(o.now.writes)} of them PUT or LIST`),
     tile('Estimated cost', monthly(o), 'a month, on S3 Standard'));
 }
 
@@ -32,7 +32,7 @@ function charts({ history, step }) {
   return h('div', 'charts',
     chart('Throughput', [series('Produced', 'fresh', 'produced'), series('Consumed', 'archived', 'fetched')], step, byteRate, 1024),
     chart('Time to acknowledge', [series('Median', 'fresh', 'p50'), series('p99', 'local', 'p99')], step, millis),
-    chart('Bucket requests', [series('Writes', 'fresh', 'writes'), series('Reads', 'archived', 'reads')], step, rate));
+    chart('Bucket requests', [series('PUT, LIST', 'fresh', 'writes'), series('GET', 'archived', 'reads')], step, rate));
 }
 
 /** @param {Overview} o */
