@@ -23,7 +23,7 @@ import (
 
 // shipped lists what goes beside the binary. A folder goes whole.
 var shipped = []string{
-	"CHANGELOG.md", "LICENSE", "README.md", "docs",
+	"CHANGELOG.md", "LICENSE", "README.md", "docs", "protocol/api/varve.proto",
 	"deploy/grafana", "deploy/haproxy.cfg", "deploy/helm", "deploy/prometheus/alerts.yaml", "deploy/systemd",
 }
 
