@@ -22,16 +22,18 @@ const (
 	stageSize = 1 << 20
 )
 
-// direct lends a second handle on f that bypasses the page cache, and aligned memory.
-// It gives errors.ErrUnsupported if the transfer should be done in the usual way.
-func direct(f *os.File, flag int, transfer func(f *os.File, stage []byte) error) error {
+// direct lends a second handle on f that bypasses the page cache, and aligned memory for
+// size bytes, or for stageSize at a time. It gives errors.ErrUnsupported if the transfer
+// should be done in the usual way.
+func direct(f *os.File, flag int, size int64, transfer func(f *os.File, stage []byte) error) error {
 	second, err := reopenDirect(f, flag)
 	if err != nil {
 		return errors.ErrUnsupported
 	}
-	memory := buffer.Get(stageSize + blockSize)
+	room := int(min(size+2*blockSize, stageSize)) // a read is widened to whole blocks
+	memory := buffer.Get(room + blockSize)
 	defer buffer.Put(memory)
-	err = transfer(second, memory[-uintptr(unsafe.Pointer(&memory[0]))%blockSize:][:stageSize])
+	err = transfer(second, memory[-uintptr(unsafe.Pointer(&memory[0]))%blockSize:][:room])
 	if errors.Is(err, syscall.EINVAL) { // which is how a larger alignment is asked for
 		err = errors.ErrUnsupported
 	}
@@ -44,7 +46,7 @@ func writeContent(f *os.File, body objstore.Body) error {
 		return body.WriteToFile(f)
 	}
 	content := body.Reader()
-	err := direct(f, os.O_WRONLY, func(blocks *os.File, stage []byte) error {
+	err := direct(f, os.O_WRONLY, body.Size(), func(blocks *os.File, stage []byte) error {
 		for at := int64(0); at < body.Size(); at += stageSize {
 			n, err := io.ReadFull(content, stage[:min(stageSize, body.Size()-at)])
 			whole := n - n%blockSize
@@ -78,7 +80,7 @@ func (f *file) ReadAt(p []byte, position int64) (n int, err error) {
 	if len(p) < directFrom || position+int64(len(p)) > f.size || f.read.Add(int64(len(p))) > 2*f.size {
 		return f.File.ReadAt(p, position)
 	}
-	err = direct(f.File, os.O_RDONLY, func(f *os.File, stage []byte) error {
+	err = direct(f.File, os.O_RDONLY, int64(len(p)), func(f *os.File, stage []byte) error {
 		for n < len(p) {
 			at := position + int64(n)
 			skip := int(at % blockSize)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
 
 	"varve/storage/objstore"
@@ -85,4 +86,31 @@ func TestAnOpenFileOutlivesItsObjectAndShowsACut(t *testing.T) {
 		})
 	}
 	readers.Wait()
+}
+
+func TestALargeObjectIsWholeWhenItIsSynced(t *testing.T) {
+	p, d := newPlatter(t)
+	content := bytes.Repeat([]byte("odd"), stageSize/2+1)
+	must(t, d.Create(t.Context(), "large", objstore.NewBody(content)))
+	if !p.reaches(d.path("large")) || !p.data[string(content)] {
+		t.Error("it would be lost")
+	}
+}
+
+// A limit on the size of files cuts writes short as a full disk does.
+func TestAWriteThatIsCutShortLeavesNothing(t *testing.T) {
+	d, err := Open(t.TempDir())
+	must(t, err)
+	var usual syscall.Rlimit
+	must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &usual))
+	const size = 8*stageSize + 100
+	for _, room := range []uint64{size / 2, size - 100 - blockSize, size - 100, size - 1} {
+		must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: room, Max: usual.Max}))
+		err := d.Create(t.Context(), "large", objstore.NewBody(make([]byte, size)))
+		must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &usual))
+		left, _ := os.ReadDir(d.path(tempFolder))
+		if _, statErr := os.Stat(d.path("large")); !errors.Is(err, syscall.EFBIG) || statErr == nil || len(left) > 0 {
+			t.Errorf("with room for %d bytes: got %v, the object exists: %v, temporary files: %d", room, err, statErr == nil, len(left))
+		}
+	}
 }
