@@ -48,7 +48,8 @@ func (h Header) CheckSize() error {
 // request and an answer to each of its elements will take.
 func Decode(h Header, frame []byte, reserve func(n int) error) (kmsg.Request, error) {
 	req := kmsg.RequestForKey(h.Key)
-	if req == nil || h.Version < 0 || h.Version > req.MaxVersion() {
+	noClientID := kmsg.Key(h.Key) == kmsg.ControlledShutdown && h.Version == 0 // the one request with another header
+	if req == nil || h.Version < 0 || h.Version > req.MaxVersion() || noClientID {
 		return nil, fmt.Errorf("%w: unknown API %d v%d", ErrMalformed, h.Key, h.Version)
 	}
 	req.SetVersion(h.Version)
