@@ -1,6 +1,7 @@
 package tiering
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -76,7 +77,7 @@ func (d *disk) admit(f *cachedFile, open func(reused *cachedFile) error) bool {
 		return false
 	}
 	err := open(reused)
-	if err != nil {
+	if err != nil && !errors.Is(err, objstore.ErrNotFound) { // an orphan may be collected before it is borrowed
 		d.fail(err)
 	}
 

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 
 	"varve/storage/objstore"
 	"varve/storage/objstore/dir"
@@ -58,6 +59,18 @@ func TestDiskNeverChangesOrRemovesTheBucketsOwnFiles(t *testing.T) {
 		if stored, err := bucket.Read(t.Context(), id.Key()); d.has(id) || string(stored) != "stored" {
 			t.Errorf("after ending %d, the bucket holds %q (%v), and the cache has it: %v", number, stored, err, d.has(id))
 		}
+	}
+}
+
+func TestDiskDoesNotBlameItselfForAnObjectThatWasCollected(t *testing.T) {
+	driver, err := dir.Open(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	core, logs := observer.New(zap.WarnLevel)
+	d := newDisk(t.TempDir(), 8, zap.New(core))
+	if d.borrow(upload(1), uncommitted, 6, objstore.New(driver, objstore.Options{})) || d.size() > 0 || logs.Len() > 0 {
+		t.Errorf("it holds %d bytes, and logged %v", d.size(), logs.All())
 	}
 }
 
