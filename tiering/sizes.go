@@ -32,6 +32,6 @@ func sizesFor(segment int64) sizes {
 // nearby gives the sizes for a bucket on a local disk, which it takes fewer bytes
 // in flight to keep busy.
 func (s sizes) nearby() sizes {
-	s.uncommitted, s.archiving = s.uncommitted/4, s.archive
+	s.uncommitted, s.cold, s.archiving = s.uncommitted/4, s.cold/4, s.archive
 	return s
 }

@@ -18,6 +18,8 @@ const (
 	idleInterval = 2 * time.Second
 	// A process that allocates less than this in an interval is idle.
 	idleAllocation = 256 << 10
+	// idleIntervals in a row tell the end of work from a pause between bursts.
+	idleIntervals = 5
 	// A release is worth two collections once this much has been allocated.
 	releaseAfter = 4 << 20
 )
@@ -61,7 +63,7 @@ func releaseWhenIdle(ctx context.Context) {
 	defer ticker.Stop()
 	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
 	var atLastTick, atLastRelease uint64
-	for {
+	for idle := 0; ; {
 		select {
 		case <-ctx.Done():
 			return
@@ -69,7 +71,10 @@ func releaseWhenIdle(ctx context.Context) {
 		}
 		metrics.Read(sample)
 		allocated := sample[0].Value.Uint64()
-		if allocated-atLastTick < idleAllocation && allocated-atLastRelease >= releaseAfter {
+		if idle++; allocated-atLastTick >= idleAllocation {
+			idle = 0
+		}
+		if idle >= idleIntervals && allocated-atLastRelease >= releaseAfter {
 			runtime.GC() // a sync.Pool lets go only in the second collection
 			debug.FreeOSMemory()
 			atLastRelease = allocated

@@ -106,7 +106,7 @@ func (f *Frontend) AwaitMerged(ctx context.Context) error {
 		if err != nil || unmerged == 0 {
 			return err
 		}
-		if !sleep.For(ctx, 100*time.Millisecond) {
+		if !sleep.For(ctx, 300*time.Millisecond) { // each look costs the frontend CPU
 			return fmt.Errorf("%.0f bytes are still unmerged: %w", unmerged, ctx.Err())
 		}
 	}
