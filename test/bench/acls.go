@@ -36,7 +36,6 @@ func aclCost(s *session) error {
 	if err := errors.Join(s.createTopic(mainTopic), s.createACLs()); err != nil {
 		return err
 	}
-	s.profile()
 	records, rates := s.records(0.25), map[string][]float64{}
 	for turn := range 2 * aclRounds {
 		user := []string{"admin", benchUser, benchUser, "admin"}[turn%4] // so that drift favours neither
