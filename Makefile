@@ -47,8 +47,10 @@ generate:
 test:
 	go test ./...
 
+# On several processors, a synctest bubble's timers share one context of the race detector
+# and can crash it (go.dev/issue/78156). It needs no parallelism to find a race.
 race:
-	go test -race ./...
+	go test -race -cpu 1 ./...
 
 lint:
 	@test/install-tools.sh golangci-lint tsc
