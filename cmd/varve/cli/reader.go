@@ -211,11 +211,12 @@ func (r *reader) decode(c chunk) (next int64, err error) {
 			if b.Control() {
 				one.AbortedTransactions = withoutEnded(one.AbortedTransactions, record)
 			} else if next <= record.Offset && record.Offset < c.stop {
+				after := record.Offset + 1 // a sink may take the record over
 				if err := r.sink.write(&decoded, record); err != nil {
 					return next, sinkError{err}
 				}
 				if r.delivered++; r.delivered == r.limit {
-					return record.Offset + 1, errEnough
+					return after, errEnough
 				}
 			}
 		}
